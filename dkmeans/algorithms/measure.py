@@ -1,0 +1,124 @@
+"""Measure rows against fixed centres: labels, all distances, and the sum of squares."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from dkmeans.algorithms.exact import exact_sums, range_of
+from dkmeans.algorithms.nearest import Assigned, Nearest
+from dkmeans.algorithms.space import Space
+from dkmeans.algorithms.survey import checked_weight_range, find_fault
+from dkmeans.blocks import Block, Memo, Stage
+from dkmeans.errors import InputError
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, aligned, round_up
+from dkmeans.kernels.distances import ROWS_AT_ONCE, all_distances
+from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.target import LANES
+
+_BUFFER_BYTES = 2**15
+
+
+def fill_labels(nearest: Nearest, block: Block, out: Ints) -> None:
+    for assigned in nearest.assign(block, None):
+        start = assigned.block.first_row - block.first_row
+        assigned.labels(out[start : start + len(assigned.block.rows)])
+
+
+class Ruler:
+    """Squared distances from rows to every centre, in the space's units."""
+
+    def __init__(self, centers: Array, space: Space) -> None:
+        self.space, self.n_centers = space, len(centers)
+        points = np.zeros((round_up(len(centers), LANES), space.n_columns))
+        points[: len(centers)] = space.points(centers)
+        self.panels = np.ascontiguousarray(
+            points.reshape(-1, LANES, space.n_columns).transpose(0, 2, 1)
+        )
+
+    def squares(self, rows: Array) -> Floats:
+        out = np.empty((len(rows), self.n_centers))
+        self._fill(np.ascontiguousarray(rows[:, : self.space.n_columns]), out, 0.0)
+        return out
+
+    def fill_distances(self, block: Block, out: Floats) -> None:
+        """Write plain distances, in the user's units."""
+        if range_of(block.rows) is None and (fault := find_fault(block)):
+            raise InputError(fault.message)
+        self._fill(block.rows, out, 1 / self.space.unit)
+
+    def _fill(self, rows: Array, out: Floats, root_scale: float) -> None:
+        space, width = self.space, len(self.space.factors)
+        buffer = aligned(
+            (round_up(max(_BUFFER_BYTES // (8 * width), 16), ROWS_AT_ONCE), width), np.float64
+        )
+        panels = np.require(self.panels, requirements="W")
+        all_distances(as_rows(rows), space.origin, space.factors, panels, buffer, root_scale, out)
+
+
+class Cost:
+    """The stage that sums weighted squared distances exactly, in the space's units."""
+
+    def chunk(self, assigned: Assigned, so_far: Fraction | None, memo: Memo | None) -> Fraction:
+        total = so_far or Fraction(0)
+        for piece in assigned.pieces():
+            costs = piece.squared_distances()
+            if len(piece.block.weights):
+                checked_weight_range(piece.block)
+                costs *= piece.block.weights
+            # Scaled, since a cost may pass the limit that is set on values.
+            largest = float(costs.max())
+            if not np.isfinite(largest):
+                raise InputError(
+                    "The rows lie so far from the centres that their squares overflow."
+                )
+            shift = max(int(np.frexp(largest)[1]) - 400, 0)
+            column = np.ldexp(costs, -shift)[:, None]
+            found = range_of(column)
+            assert found is not None
+            total += exact_sums(column, found)[0] * 2**shift
+        return total
+
+    def combine(self, first: Fraction, second: Fraction) -> Fraction:
+        return first + second
+
+
+class Counting:
+    """The stage that counts each cluster's rows."""
+
+    def chunk(self, assigned: Assigned, so_far: Longs | None, memo: Memo | None) -> Longs:
+        sizes = np.bincount(assigned.labels(), minlength=len(assigned.nearest.centers))
+        return sizes if so_far is None else so_far + sizes
+
+    def combine(self, first: Longs, second: Longs) -> Longs:
+        return first + second
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """The stage that hands labels to a sink."""
+
+    sink: Stage[tuple[int, Ints], Any]
+
+    def chunk(self, assigned: Assigned, so_far: Any, memo: Memo | None) -> Any:
+        for piece in assigned.pieces(2**18):
+            so_far = self.sink.chunk((piece.block.first_row, piece.labels()), so_far, None)
+        return so_far
+
+    def combine(self, first: Any, second: Any) -> Any:
+        return self.sink.combine(first, second)
+
+
+@dataclass(frozen=True)
+class LabellingInto:
+    """The stage that writes labels into an array of this process."""
+
+    out: Ints
+
+    def chunk(self, assigned: Assigned, so_far: None, memo: Memo | None) -> None:
+        for piece in assigned.pieces():
+            piece.labels(self.out[piece.block.first_row :][: len(piece.block.rows)])
+
+    def combine(self, first: None, second: None) -> None:
+        return None

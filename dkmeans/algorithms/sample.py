@@ -1,0 +1,87 @@
+"""The samples on which starts are found. Their sizes follow from rows, columns and k alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dkmeans.algorithms.draws import Drawn, WorstServed, derive_seed, sample_numbers
+from dkmeans.algorithms.exact import range_of
+from dkmeans.algorithms.grouping import choose_pruning
+from dkmeans.algorithms.lloyd import Lloyd, Rules, State
+from dkmeans.algorithms.nearest import Assigning, Nearest
+from dkmeans.algorithms.tally import Ledger
+from dkmeans.blocks import Block, RowBlocks
+from dkmeans.kernels.arrays import Array, Floats
+
+NO_WEIGHTS = np.zeros(0)
+
+
+def sample_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
+    """Enough rows that a sample's centres are about 1e-4 from the whole input's, if they fit."""
+    wanted = min(max(4096 * n_clusters, 2**16), 2**25 // n_columns, max(2**18, n_rows // 8))
+    return min(n_rows, max(wanted, 32 * n_clusters))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows to cluster: the input, or a sample that stands for it."""
+
+    rows: RowBlocks
+    ledger: Ledger
+    hold: Callable[[Array, Floats], RowBlocks]  # Makes row blocks of arrays.
+
+    def of(self, rows: Array, weights: Floats) -> "Problem":
+        """The problem on some of these rows, with other weights."""
+        found = range_of(weights[:, None]) if len(weights) else None
+        return replace(
+            self, rows=self.hold(rows, weights), ledger=replace(self.ledger, weights=found)
+        )
+
+    def lloyd(self, centers: Floats, max_iter: int, tol: float, empty: str = "relocate") -> State:
+        pruning = choose_pruning(
+            "auto", self.rows.n_rows, self.rows.n_columns, len(centers), np.inf
+        )
+        return Lloyd(self.ledger, pruning, Rules(max_iter, tol, empty)).run(self.rows, centers)
+
+    def draw(self, nearest: Nearest, count: int, seed: int) -> Drawn:
+        return self.rows.fold(Assigning(nearest, WorstServed(count, seed)))
+
+    def uniform(self, size: int, seed: int) -> tuple[Array, Floats]:
+        """`size` rows, or all if there are no more, and their weights."""
+        n_rows = self.rows.n_rows
+        return self.rows.take(
+            sample_numbers(n_rows, size, seed) if size < n_rows else np.arange(n_rows)
+        )
+
+    def coreset(self, centers: Floats, size: int, seed: int) -> tuple[Array, Floats]:
+        """Weighted rows that stand for all: half drawn evenly, half by their cost at `centers`."""
+        nearest = Nearest(centers, self.ledger.space)
+        drawn = self.draw(nearest, size // 2 + 1, derive_seed(seed, "costly"))
+        rows, weights = self.uniform(size // 2, derive_seed(seed, "even"))
+        distances = np.concatenate(
+            [part.squared_distances() for part in nearest.assign(Block(0, rows, weights), None)]
+        )
+        weights = np.concatenate(
+            [weights if len(weights) else np.ones(len(rows)), drawn.weights[:-1]]
+        )
+        costs = weights * np.concatenate([distances, drawn.squared_distances[:-1]])
+        # A row's weight is shared among the draws that might have found it.
+        weights /= len(rows) / self.rows.n_rows + chance_of_draw(drawn, costs)
+        return np.concatenate([rows, drawn.rows[:-1]]), _shortened(weights)
+
+
+def chance_of_draw(drawn: Drawn, costs: Floats) -> Floats:
+    """How likely rows of these costs were to be among all but the last of the drawn rows."""
+    return (
+        np.minimum(costs / drawn.priorities[-1], 1)
+        if len(drawn.priorities)
+        else np.zeros(len(costs))
+    )
+
+
+def _shortened(weights: Floats) -> Floats:
+    """Rounded to 8 bits, since the digits of exact sums grow with those of the weights."""
+    mantissas, exponents = np.frexp(weights)
+    shortened: Floats = np.ldexp(np.rint(mantissas * 256), exponents - 8)
+    return shortened

@@ -1,0 +1,147 @@
+"""Exact totals for each cluster, and the means and sums of squares that follow from them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dkmeans.algorithms.exact import Range, digit_bits, digit_units
+from dkmeans.algorithms.nearest import Assigned
+from dkmeans.algorithms.space import Space
+from dkmeans.blocks import Memo, recall
+from dkmeans.kernels.arrays import Floats, Longs, aligned, padded, round_up
+from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.sums import MOVES_AT_ONCE, Digits, line_length, retally, summarise
+from dkmeans.kernels.target import LANES, TILE
+
+_MAX_SCALAR_BITS = 400  # Squares this far below the largest possible one are rounded.
+
+
+def column_units(n_rows: int, values: Range, weights: Range | None) -> list[int]:
+    """The exponents of the digits that hold the weighted column sums exactly."""
+    weight_places = weights.top - weights.bottom if weights else 0
+    return digit_units(values.top, values.bottom - weight_places, digit_bits(n_rows))
+
+
+def _scalar_units(top: int, bottom: int, bits: int) -> list[int]:
+    count = round_up(len(digit_units(top, max(bottom, top - _MAX_SCALAR_BITS), bits)), LANES)
+    return [top - bits * place for place in range(1, count + 1)]
+
+
+class Totals(NamedTuple):
+    lines: Longs  # One for each cluster: see kernels/sums.py.
+    n_scored: int
+
+
+class Clusters(NamedTuple):
+    """One assignment's clusters. Sums of squares are in the space's units, a cluster each."""
+
+    means: Floats
+    sizes: Longs
+    figures: Floats  # Weights, and sums of squares about the anchors, the means and the centres.
+
+    @property
+    def weights(self) -> Floats:
+        return self.figures[0]
+
+    @property
+    def about_means(self) -> Floats:
+        return self.figures[2]
+
+    @property
+    def about_centers(self) -> Floats:
+        return self.figures[3]
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The data's range, which decides the digits that its totals need."""
+
+    space: Space
+    n_rows: int
+    values: Range
+    weights: Range | None
+
+    @cached_property
+    def box(self) -> Floats:
+        return padded(np.array([self.values.lows, self.values.highs]))
+
+    @property
+    def weight_scale(self) -> float:
+        """A power of two that takes the largest weight to just under 1."""
+        return 2.0 ** min(-self.weights.top, 1000) if self.weights else 1.0
+
+    def unscaled(self, squares: Any) -> Any:
+        """Weighted squared distances, in the units that the user sees."""
+        return squares / self.space.unit / self.weight_scale / self.space.unit
+
+    def digits(self, anchors: Floats) -> Digits:
+        bits, factors = digit_bits(self.n_rows), self.space.factors
+        weight_bottom = self.weights.bottom - self.weights.top if self.weights else 0
+        columns = column_units(self.n_rows, self.values, self.weights)
+        extents = np.maximum(anchors.max(axis=0), self.box[1]) - np.minimum(
+            anchors.min(axis=0), self.box[0]
+        )
+        top = 2 * math.frexp((extents * factors).max())[1] + len(factors).bit_length()
+        finest = self.values.bottom + math.frexp(factors[factors > 0].min())[1]
+        squares = _scalar_units(top, 2 * finest + weight_bottom - 53, bits)
+        scalars = squares + (_scalar_units(0, weight_bottom, bits) if self.weights else [])
+        scales = [2.0**-unit for unit in scalars]
+        before = [0.0 if i in (0, len(squares)) else scales[i - 1] for i in range(len(scales))]
+        units = np.array([2.0**unit for unit in columns])
+        return Digits(units, np.array([scales, before]), len(squares), 2.0**bits, self.weight_scale)
+
+
+class Tally:
+    """The stage that totals assigned rows. With a memo, only rows that changed cluster count.
+
+    Squares are summed about fixed `anchors`, so that a row which stays adds nothing new.
+    """
+
+    def __init__(self, ledger: Ledger, anchors: Floats) -> None:
+        self.ledger, self.anchors = ledger, anchors
+        self.digits = ledger.digits(anchors)
+        self.key = (anchors.tobytes(), ledger.space.key)
+
+    def _no_lines(self) -> Longs:
+        return aligned(
+            (len(self.anchors), line_length(self.anchors.shape[1], self.digits)), np.int64
+        )
+
+    def chunk(self, assigned: Assigned, so_far: Totals | None, memo: Memo | None) -> Totals:
+        block, grouping = assigned.block, assigned.nearest.grouping
+
+        def uncounted() -> np.ndarray:
+            return np.full(len(assigned.slots), -1, np.int32)
+
+        if memo is None:
+            lines, counted = self._no_lines() if so_far is None else so_far.lines, uncounted()
+        else:
+            valid_for = (self.key, grouping.key)
+            lines = recall(memo, "totals", valid_for, self._no_lines)
+            counted = recall(memo, ("counted", block.first_row), valid_for, uncounted)
+        retally(
+            as_rows(block.rows), block.weights, assigned.slots, counted, grouping.labels, self.anchors,
+            self.ledger.space.factors, self.digits, lines, np.empty(MOVES_AT_ONCE + TILE, np.uint32),
+        )  # fmt: skip
+        return Totals(lines, assigned.n_scored + (0 if so_far is None else so_far.n_scored))
+
+    def combine(self, first: Totals, second: Totals) -> Totals:
+        return Totals(first.lines + second.lines, first.n_scored + second.n_scored)
+
+    def finalise(self, totals: Totals, centers: Floats) -> Clusters:
+        means, figures = np.empty_like(centers), np.empty((4, len(centers)))
+        ledger = self.ledger
+        summarise(
+            totals.lines,
+            self.digits,
+            self.anchors,
+            centers,
+            ledger.space.factors,
+            ledger.box,
+            means,
+            figures,
+        )
+        return Clusters(means, totals.lines[:, -LANES].copy(), figures)

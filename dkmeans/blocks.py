@@ -1,0 +1,88 @@
+"""The contract between algorithms and the engine: row blocks, and stages that fold over them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from dkmeans.kernels.arrays import Array, Floats, Longs
+
+Input_contra = TypeVar("Input_contra", contravariant=True)
+Partial = TypeVar("Partial")
+Value = TypeVar("Value")
+
+# What one task may keep from pass to pass. Losing it changes the time, never the result.
+Memo = dict[Hashable, Any]
+
+
+class Block(NamedTuple):
+    """Consecutive rows, C-ordered, in the input's dtype."""
+
+    first_row: int
+    rows: Array
+    weights: Floats  # Empty if the rows have none.
+
+    def cut(self, start: int, stop: int) -> "Block":
+        return Block(self.first_row + start, self.rows[start:stop], self.weights[start:stop])
+
+
+class Stage(Protocol[Input_contra, Partial]):
+    """One pass's work. Its result may not depend on how rows are split or partials are paired."""
+
+    def chunk(self, block: Input_contra, so_far: Partial | None, memo: Memo | None) -> Partial:
+        """Add a block to this task's partial result, which it may change in place."""
+
+    def combine(self, first: Partial, second: Partial) -> Partial:
+        """Merge two tasks' results, and change neither."""
+
+
+class RowBlocks(Protocol):
+    """All that an algorithm sees of the data."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_columns(self) -> int: ...
+
+    def fold(self, stage: Stage[Block, Partial]) -> Partial:
+        """Run one pass."""
+
+    def take(self, numbers: Longs) -> tuple[Array, Floats]:
+        """The rows with these ascending numbers, and their weights."""
+
+
+class Needs(NamedTuple):
+    """The memory, in bytes, that a job's stages need beside the rows."""
+
+    partial: int  # For each task's result.
+    shared: int = 0  # Once in each process.
+    memo_per_row: int = 0
+    scratch: int = 0  # For each block that has a memo.
+    work_per_row: float = 1  # Nanoseconds, roughly; it decides how many tasks are worth having.
+    keeps_rows: bool = True  # False for a job of one pass.
+
+
+@dataclass(frozen=True)
+class Together(Generic[Value]):
+    """Several stages that share one read. Only the first `n_memos` get the memo."""
+
+    stages: tuple[Stage[Value, Any], ...]
+    n_memos: int = 1
+
+    def chunk(self, block: Value, so_far: list[Any] | None, memo: Memo | None) -> list[Any]:
+        return [
+            stage.chunk(block, so_far and so_far[i], memo if i < self.n_memos else None)
+            for i, stage in enumerate(self.stages)
+        ]
+
+    def combine(self, first: list[Any], second: list[Any]) -> list[Any]:
+        return [stage.combine(a, b) for stage, a, b in zip(self.stages, first, second, strict=True)]
+
+
+def recall(memo: Memo, name: Hashable, valid_for: object, make: Callable[[], Value]) -> Value:
+    """Return what the memo holds under `name`, made anew unless `valid_for` is as it was."""
+    if name not in memo or memo[name][0] != valid_for:
+        memo.pop(name, None)  # Free the old value first.
+        memo[name] = (valid_for, make())
+    value: Value = memo[name][1]
+    return value

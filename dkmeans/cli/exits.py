@@ -1,0 +1,42 @@
+"""Turn errors and signals into messages and exit codes."""
+
+import signal
+import sys
+from typing import Any
+
+import click
+
+from dkmeans.errors import ClusterError, EmptyClusterError, Error, RunHeldError
+
+_CODES: dict[Any, int] = {RunHeldError: 75, (ClusterError, EmptyClusterError, OSError): 1, Error: 2}
+
+
+class _Stopped(BaseException):
+    """A signal asked us to stop. Libraries that catch Exception let it through."""
+
+
+def _stop(number: int, _frame: object) -> None:
+    raise _Stopped(signal.Signals(number))
+
+
+class Commands(click.Group):
+    """A group whose commands show no traceback for a user's mistake."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        before = {
+            number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)
+        }
+        try:
+            return super().invoke(ctx)
+        except _Stopped as stopped:
+            (received,) = stopped.args
+            click.echo(f"Stopped by {received.name}. Run the same command to resume.", err=True)
+            sys.exit(128 + received)
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except (Error, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(next(code for kinds, code in _CODES.items() if isinstance(error, kinds)))
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,20 @@
+"""Run passes over a source, on this machine's threads or on a Dask cluster, within a budget."""
+
+from dkmeans.engine.engine import Engine, local_engine
+from dkmeans.engine.memory import Budget
+from dkmeans.engine.per_row import RowFunction, map_rows
+from dkmeans.engine.plan import least_bytes
+from dkmeans.engine.site import Site
+from dkmeans.engine.staging import Gathered, Stash
+
+__all__ = [
+    "Budget",
+    "Engine",
+    "Gathered",
+    "RowFunction",
+    "Site",
+    "Stash",
+    "least_bytes",
+    "local_engine",
+    "map_rows",
+]

@@ -1,0 +1,183 @@
+"""Passes on the workers of a `distributed.Client`."""
+
+import functools
+import uuid
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+from distributed import Future, as_completed, futures_of, wait
+
+from dkmeans.blocks import Block, Stage
+from dkmeans.engine.graph import Key, pass_graph
+from dkmeans.engine.memory import Budget, Room
+from dkmeans.engine.plan import Plan, Worker
+from dkmeans.engine.tasks import BlockSpec, Keep, Outcome, Pace, Span, run_gated
+from dkmeans.engine.threads import SpanDone
+from dkmeans.errors import ClusterError
+from dkmeans.kernels.arrays import Array, Longs
+from dkmeans.sources import Lazy, Piece, Source
+
+_WAIT_SECONDS = 300
+_SPILL_SHARE = 0.7  # Of its limit, where a worker starts to spill; it pauses at 0.8.
+
+
+def _measure_worker(limit: int | None) -> Room:
+    return Budget(limit).room()
+
+
+def find_workers(client: Any, budget: Budget) -> dict[str, Worker]:
+    """Each worker's threads and room, by address. The budget holds for each of them."""
+    if not client.nthreads():
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError as error:
+            raise ClusterError(
+                f"The cluster had no workers after {_WAIT_SECONDS} seconds."
+            ) from error
+    try:
+        rooms = client.run(_measure_worker, budget.limit)
+    except ImportError as error:
+        raise ClusterError(f"The workers need dkmeans installed: {error}") from error
+    infos = client.scheduler_info(n_workers=-1)["workers"]
+    neighbours = Counter(info["host"] for info in infos.values())
+    workers = {}
+    for address in sorted(rooms.keys() & infos.keys()):
+        room, info = rooms[address], infos[address]
+        if budget.limit is None:  # The machine's free memory is for all of its workers.
+            room = room._replace(limit=room.held + room.free / neighbours[info["host"]])
+        if 0 < _SPILL_SHARE * (info["memory_limit"] or 0) < room.limit:
+            owner = f"worker {address}, which spills at {_SPILL_SHARE:.0%} of its own limit,"
+            room = Room(_SPILL_SHARE * info["memory_limit"], room.held, False, owner)
+        workers[address] = Worker(info["nthreads"], room)
+    return workers
+
+
+def persist(client: Any, lazy: Lazy) -> Source:
+    """Evaluate a Dask array once. The workers hold its blocks, and spill them as they must."""
+    array = lazy.array.rechunk({1: -1}) if lazy.array.numblocks[1] > 1 else lazy.array
+    array = client.persist(array)
+    by_key = {future.key: future for future in futures_of(array)}
+    parts = [by_key[key] for (key,) in array.__dask_keys__()]
+    wait(parts)
+    return lazy.template.with_parts(parts, client.gather(client.map(len, parts)))
+
+
+def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int] | None:
+    """The worker that holds each part, by the part's id; None if the parts are not futures."""
+    if not isinstance(source.parts[0], Future):
+        return None
+    holders, places = (
+        client.who_has(source.parts),
+        {address: i for i, address in enumerate(addresses)},
+    )
+    return {id(part): places.get(next(iter(holders[part.key]), ""), 0) for part in source.parts}
+
+
+def _run(
+    stage: Any,
+    specs: list[BlockSpec],
+    keep: Keep,
+    wanted: Longs | None,
+    pace: Pace,
+    parts: list[Array],
+) -> Outcome:
+    """Run a span, in whose specs a part that the cluster holds is its place in `parts`."""
+
+    def filled(piece: Piece) -> Piece:
+        return piece._replace(part=parts[piece.part]) if isinstance(piece.part, int) else piece
+
+    specs = [
+        spec._replace(piece=filled(spec.piece), weights=list(map(filled, spec.weights)))
+        for spec in specs
+    ]
+    return run_gated(stage, specs, keep, wanted, pace)
+
+
+def _taken(outcome: Outcome) -> list[Block]:
+    return outcome.taken
+
+
+class Cluster:
+    """Runs a plan on the workers. Each span has a `Keep` there, which draws its tasks to it."""
+
+    task_nanoseconds = 2e6
+
+    def __init__(self, plan: Plan, client: Any, addresses: list[str]) -> None:
+        self.plan, self.client = plan, client
+        self.placed = {
+            span.blocks[0].first_row: self._place(span, addresses[span.worker])
+            for span in plan.spans
+        }
+
+    def _place(self, span: Span, address: str) -> tuple[list[BlockSpec], Future, list[Future]]:
+        futures: dict[Future, int] = {}
+
+        def submit(name: str, make: Any) -> Future:
+            # Submitted, not scattered: the scheduler can make it again when a worker dies.
+            key = f"{name}-{uuid.uuid4().hex}"
+            return self.client.submit(make, key=key, workers=[address], allow_other_workers=True)
+
+        def hollow(piece: Piece) -> Piece:
+            part, start, stop = piece
+            if isinstance(part, np.ndarray):  # Weights from the client's memory: send them once.
+                part, start, stop = (
+                    submit("weights", functools.partial(np.asarray, part[start:stop])),
+                    0,
+                    stop - start,
+                )
+            if isinstance(part, Future):
+                part = futures.setdefault(part, len(futures))
+            return Piece(part, start, stop)
+
+        specs = [
+            s._replace(piece=hollow(s.piece), weights=list(map(hollow, s.weights)))
+            for s in span.blocks
+        ]
+        keep = span.keep
+        return (
+            specs,
+            submit("keep", functools.partial(Keep, keep.pins_rows, keep.has_memo, keep.size)),
+            list(futures),
+        )
+
+    def run(
+        self,
+        stage: Stage[Block, Any] | None,
+        spans: list[Span],
+        wanted: Longs | None,
+        done: SpanDone | None,
+    ) -> Any:
+        def span_task(key: Key, stage_ref: TaskRef, index: int) -> Task:
+            specs, keep, parts = self.placed[spans[index].blocks[0].first_row]
+            held = List(*(TaskRef(part.key) for part in parts))
+            return Task(
+                key,
+                _run,
+                stage_ref,
+                specs,
+                TaskRef(keep.key),
+                spans[index].share(wanted),
+                self.plan.pace,
+                held,
+            )
+
+        graph, leaves, root = pass_graph(stage, spans, span_task)
+        # A message for each span is only worth its cost when there are rows to fetch, or reading to watch.
+        is_watched = done is not None and (wanted is not None or not self.plan.is_resident)
+        reports = {(f"report-{name}", i): spans[i].n_rows for name, i in leaves if is_watched}
+        graph.update({key: Task(key, _taken, TaskRef(leaves[key[1]])) for key in reports})
+        result, *futures = self.client.get(graph, [root, *reports], sync=False)
+        try:
+            if done is not None and is_watched:
+                for future, taken in as_completed(futures, with_results=True):
+                    done(reports[future.key], taken)
+                    future.release()
+            return result.result().partial
+        except BaseException:
+            self.client.cancel([result, *futures])
+            raise
+
+    def close(self) -> None:
+        self.placed.clear()

@@ -1,0 +1,136 @@
+"""The row blocks that algorithms fold over."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dkmeans.blocks import Block, Memo, Needs, Partial, Stage
+from dkmeans.engine.plan import Plan, make_plan
+from dkmeans.engine.site import Site
+from dkmeans.engine.staging import Gathered
+from dkmeans.engine.tasks import Span
+from dkmeans.engine.threads import Threads
+from dkmeans.kernels.arrays import Array, Floats, Longs
+from dkmeans.sources import Source
+
+
+class _Collect:
+    """The stage that keeps every block."""
+
+    def chunk(self, block: Block, so_far: list[Block] | None, memo: Memo | None) -> list[Block]:
+        return [*(so_far or []), block]
+
+    def combine(self, first: list[Block], second: list[Block]) -> list[Block]:
+        return first + second
+
+
+def _of_arrays(rows: Any, n_rows: int, n_columns: int, dtype: np.dtype[Any]) -> Source:
+    return Source((rows,), (0, n_rows), n_columns, dtype, local=True)
+
+
+class Engine:
+    """A source with a plan for it. `n_reads` counts the passes that did not find it in memory."""
+
+    def __init__(
+        self, site: Site, source: Source, weights: Source | None, needs: Needs, reserved: float = 0
+    ) -> None:
+        self.site, self.source, self.weights = site, source, weights
+        self.reserved = reserved  # Bytes of this process's budget that are for other uses.
+        self.n_rows, self.n_columns = source.n_rows, source.n_columns
+        self.on_rows: Callable[[int], None] | None = None  # Told of each finished task's rows.
+        self.n_reads = 0
+        self._client = None if source.local else site.client
+        self._runner: Any = None
+        self._is_warm = False
+        self.replan(needs)
+
+    @property
+    def plan(self) -> Plan:
+        plan: Plan = self._runner.plan
+        return plan
+
+    @property
+    def kept_here(self) -> int:
+        """The bytes that tasks may keep in this process."""
+        return 0 if self._client else sum(span.keep.size for span in self.plan.spans)
+
+    def replan(self, needs: Needs) -> None:
+        """Plan for other needs. What tasks kept is lost."""
+        site, source = self.site, self.source
+        self.close()
+        self.needs, self._is_warm = needs, self._is_warm and source.is_direct
+        if self._client is None:
+            worker = site.worker(self.n_rows, needs, bool(source.tile_bytes), self.reserved)
+            self._runner = Threads(
+                make_plan(source, self.weights, needs, [worker], Threads.task_nanoseconds)
+            )
+            return
+        from dkmeans.engine.cluster import Cluster, find_workers, homes_of
+
+        workers = find_workers(self._client, site.budget)
+        homes = homes_of(self._client, source, list(workers))
+        plan = make_plan(
+            source, self.weights, needs, list(workers.values()), Cluster.task_nanoseconds, homes
+        )
+        self._runner = Cluster(plan, self._client, list(workers))
+
+    def close(self) -> None:
+        if self._runner is not None:
+            self._runner.close()
+            self._runner = None
+
+    def load_if_it_fits(self) -> None:
+        """Read the rows into this process, where tasks need not follow the source's chunks."""
+        if self._client is not None or self.source.is_direct or not self.plan.is_resident:
+            return
+        blocks = sorted(self.fold(_Collect()), key=lambda block: block.first_row)
+        lengths = [len(block.rows) for block in blocks]
+        self.source = self.source.with_parts([block.rows for block in blocks], lengths)
+        if self.weights is not None:
+            template = _of_arrays(None, 0, 1, np.dtype(float))
+            self.weights = template.with_parts([block.weights for block in blocks], lengths)
+        self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
+        self.replan(self.needs)
+
+    def fold(self, stage: Stage[Block, Partial], gathered: Gathered | None = None) -> Partial:
+        """Run one pass, and fill `gathered` on the way."""
+        self.n_reads += not (self._is_warm and self.plan.is_resident)
+        result: Partial = self._run(stage, self.plan.spans, gathered)
+        self._is_warm = True
+        return result
+
+    def _run(
+        self, stage: Stage[Block, Any] | None, spans: list[Span], gathered: Gathered | None
+    ) -> Any:
+        def done(n_rows: int, taken: list[Block]) -> None:
+            for block in taken:
+                assert gathered is not None
+                gathered.receive(block)
+            if self.on_rows is not None:
+                self.on_rows(n_rows)
+
+        wanted = None if gathered is None else gathered.numbers
+        return self._runner.run(stage, spans, wanted, done if gathered or self.on_rows else None)
+
+    def take(self, numbers: Longs) -> tuple[Array, Floats]:
+        if self.source.is_direct and len(self.source.parts) == 1 and self.weights is None:
+            return self.source.parts[0].take(numbers, axis=0), np.zeros(0)
+        gathered = Gathered(numbers, self.source, self.weights is not None, None)
+        self._run(None, [span for span in self.plan.spans if len(span.share(numbers))], gathered)  # type: ignore[arg-type]
+        return gathered.rows, gathered.weights
+
+
+def local_engine(
+    site: Site, rows: Any, n_rows: int, weights: Floats, needs: Needs, reserved: float
+) -> Engine:
+    """An engine on this process's threads, over an array or a spilled sample."""
+    n_columns = rows.shape[1] if isinstance(rows, np.ndarray) else rows.n_columns
+    source = _of_arrays(rows, n_rows, n_columns, rows.dtype)
+    return Engine(
+        site,
+        source,
+        _of_arrays(weights, n_rows, 1, weights.dtype) if len(weights) else None,
+        needs,
+        reserved,
+    )

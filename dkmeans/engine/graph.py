@@ -1,0 +1,48 @@
+"""One pass as a Dask graph: a task for each span, then a tree that combines their results."""
+
+import functools
+import itertools
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dask.task_spec import DataNode, Task, TaskRef
+
+from dkmeans.blocks import Block, Stage
+from dkmeans.engine.tasks import Outcome, Span
+
+_FAN_IN = 4
+Key = tuple[str, int]
+Graph = dict[Any, Any]
+
+
+def _combine(stage: Stage[Block, Any] | None, *outcomes: Outcome) -> Outcome:
+    partials = [outcome.partial for outcome in outcomes]
+    return Outcome(stage and functools.reduce(stage.combine, partials), [])
+
+
+def pass_graph(
+    stage: Stage[Block, Any] | None,
+    spans: Sequence[Span],
+    span_task: Callable[[Key, TaskRef, int], Task],
+) -> tuple[Graph, list[Key], Key]:
+    """Return the graph, the keys of its span tasks, and the key of its result."""
+    # Never the same keys twice: a cluster must not serve the results of other data.
+    token = uuid.uuid4().hex
+    stage_key = (f"stage-{token}", 0)  # A key of its own, so that each worker fetches it once.
+    graph: Graph = {stage_key: DataNode(stage_key, stage)}
+    leaves = [(f"span-{token}", i) for i in range(len(spans))]
+    graph.update({key: span_task(key, TaskRef(stage_key), i) for i, key in enumerate(leaves)})
+
+    def combined(keys: list[Key]) -> Key:
+        key = (f"combine-{token}", len(graph))
+        graph[key] = Task(key, _combine, TaskRef(stage_key), *map(TaskRef, keys))
+        return key
+
+    def tree(keys: list[Key]) -> Key:
+        while len(keys) > 1:
+            keys = [combined(keys[i : i + _FAN_IN]) for i in range(0, len(keys), _FAN_IN)]
+        return keys[0]
+
+    by_worker = itertools.groupby(zip(spans, leaves, strict=True), lambda pair: pair[0].worker)
+    return graph, leaves, tree([tree([key for _, key in pairs]) for _, pairs in by_worker])

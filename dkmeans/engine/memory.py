@@ -1,0 +1,83 @@
+"""How much memory a job may use in this process."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dkmeans.errors import BudgetError
+
+# Libraries that a job has yet to import, and the compiler's peak when the disk cache is cold.
+_STILL_TO_LOAD = 96 * 2**20
+_DEFAULT_SHARE = 0.6
+
+
+class Budget(NamedTuple):
+    """A limit on a process's resident memory.
+
+    A program that calls us may already hold more than its limit, through no fault of the job.
+    So only for a process that is ours (`owns_process`) does all that it holds count; otherwise
+    it counts for at most half of the limit.
+    """
+
+    limit: int | None = None
+    owns_process: bool = False
+
+    def room(self) -> "Room":
+        import psutil
+
+        resident = psutil.Process().memory_info().rss
+        held = resident + _STILL_TO_LOAD
+        if self.limit is not None:
+            return Room(self.limit, held, self.owns_process)
+        free = min(
+            [psutil.virtual_memory().available, *(limit - resident for limit in cgroup_limits())]
+        )
+        return Room(held + int(_DEFAULT_SHARE * free), held, is_strict=True)
+
+
+class Room(NamedTuple):
+    """A limit, and how much of it is taken before the job starts."""
+
+    limit: float
+    held: int
+    is_strict: bool
+    owner: str = "the memory budget"
+    spent: float = 0  # By the job, for good.
+
+    @property
+    def free(self) -> float:
+        return (
+            self.limit
+            - self.spent
+            - (self.held if self.is_strict else min(self.held, self.limit / 2))
+        )
+
+    def less(self, size: float) -> "Room":
+        return self._replace(spent=self.spent + size)
+
+    def refusal(self, size: float, what_for: str) -> BudgetError:
+        size += self.spent
+        needed = size + (self.held if self.is_strict else min(self.held, size))
+        return BudgetError(
+            f"Too little memory: {self.owner} allows {self.limit / 1e6:,.4g} MB, and this job needs at least "
+            f"{math.ceil(1.03 * needed / 1e6) + 4} MB ({what_for}). Raise memory_limit (--memory-limit)."
+        )
+
+
+UNMEASURED = Room(2**40, 0, True)  # For jobs too small to be worth a look at the machine.
+
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """The memory limits of this process's control groups and their parents, v1 and v2."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        relative = Path(group.lstrip("/"))
+        for folder in (relative, *relative.parents):
+            file = root / "sys/fs/cgroup" / controllers / folder / name
+            if file.exists() and (text := file.read_text().strip()).isdigit():
+                yield int(text)

@@ -1,0 +1,123 @@
+"""Where a job runs, and how much of the budget it has left."""
+
+import math
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from dkmeans.blocks import Needs
+from dkmeans.engine.memory import UNMEASURED, Budget, Room
+from dkmeans.engine.plan import BLOCK_BYTES, Worker, useful_threads
+from dkmeans.engine.staging import Stash, evaluate
+from dkmeans.engine.threads import default_threads
+from dkmeans.errors import InputError
+from dkmeans.sources import Lazy, Source
+
+_SMALL_JOB_BYTES = 2**24
+_TALL_BAND_BYTES = 8 * BLOCK_BYTES
+
+
+def active_client() -> Any:
+    """The current `distributed.Client`, if there is one and we are not inside one of its tasks."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+    from distributed.worker import thread_state
+
+    try:
+        return None if hasattr(thread_state, "key") else default_client()
+    except ValueError:
+        return None
+
+
+class Site(ExitStack):
+    """This process, and the cluster if there is one. Leaving it frees all that the job kept."""
+
+    def __init__(self, budget: Budget, threads: int | None) -> None:
+        super().__init__()
+        self.budget, self._threads = budget, threads
+        self._room: Room | None = None
+        self.client: Any = None
+
+    @property
+    def threads(self) -> int:
+        return self._threads or default_threads()
+
+    @property
+    def room(self) -> Room:
+        self._room = self._room or self.budget.room()
+        return self._room
+
+    def spend(self, size: float) -> None:
+        """Count memory that this process holds until the job ends."""
+        self._room = self.room.less(size)
+
+    def worker(self, n_rows: int, needs: Needs, reads: bool, reserved: float) -> Worker:
+        """This process as a worker, with no more threads than the job can use."""
+        useful = n_rows if reads else useful_threads(n_rows, needs)
+        return Worker(1 if useful == 1 else min(useful, self.threads), self.room.less(reserved))
+
+    def settle(
+        self, data: Source | Lazy, weights: Source | Lazy | None
+    ) -> tuple[Source, Source | None]:
+        """Choose the cluster or this process, and give lazy rows their numbers."""
+        is_local = isinstance(data, Source) and data.local
+        self.client = None if is_local else active_client()
+        if (
+            isinstance(data, Source)
+            and self.budget.limit is None
+            and data.n_rows * data.row_bytes < _SMALL_JOB_BYTES
+        ):
+            self._room = UNMEASURED
+        source = self._numbered(data)
+        if source.n_rows == 0:
+            raise InputError("There are no rows in the input.")
+        if weights is None:
+            return source, None
+        weights = self._numbered(weights)
+        if weights.n_rows != source.n_rows:
+            raise InputError(
+                f"sample_weight has {weights.n_rows:,} values for {source.n_rows:,} rows."
+            )
+        return source, weights
+
+    def _numbered(self, given: Source | Lazy) -> Source:
+        if isinstance(given, Source):
+            return self._restaged(given) if self.client is None and self._is_tall(given) else given
+        if self.client is not None:
+            from dkmeans.engine.cluster import persist
+
+            return persist(self.client, given)
+        array = given.array
+        chunk_bytes = math.prod(array.chunksize) * array.dtype.itemsize
+        # A task holds a chunk's inputs, the chunk and its copy. An unknown size gets a guess.
+        in_flight = 3 * (4 * BLOCK_BYTES if math.isnan(chunk_bytes) else chunk_bytes)
+        if 2 * chunk_bytes > self.room.free:
+            raise self.room.refusal(
+                2 * chunk_bytes, f"for the program and chunks of {chunk_bytes / 1e6:,.3g} MB"
+            )
+        threads = min(max(int(self.room.free / 2 / max(in_flight, 1)), 1), self.threads)
+        stash = Stash(
+            min(0.75 * self.room.free, self.room.free - threads * in_flight) - 2 * BLOCK_BYTES, self
+        )
+        source = evaluate(given, stash, threads)
+        self.spend(stash.used)
+        return source
+
+    def _is_tall(self, source: Source) -> bool:
+        """Whether it is stored by column, so that one chunk's rows are too many to read at once."""
+        band = source.grain * source.row_bytes
+        return band > 2 * source.tile_bytes > 0 and band > min(_TALL_BAND_BYTES, self.room.free / 4)
+
+    def _restaged(self, source: Source) -> Source:
+        """Decode each chunk once, into files from which any rows can be read."""
+        import dask.array
+
+        arrays = [getattr(part, "array", None) for part in source.parts]
+        if any(array is None for array in arrays):
+            return source
+        stacked = dask.array.concatenate(
+            [dask.array.from_array(a, a.chunks, name=False) for a in arrays]
+        )
+        return self._numbered(Lazy(stacked, replace(source, local=True)))

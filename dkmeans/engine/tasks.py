@@ -1,0 +1,138 @@
+"""One task of a pass: read a span of blocks, and fold a stage over them."""
+
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dkmeans.blocks import Block, Memo, Stage
+from dkmeans.kernels.arrays import Longs
+from dkmeans.sources import Piece, read_pieces
+
+_NO_WEIGHTS = np.zeros(0)
+_FLOAT64 = np.dtype(np.float64)
+
+
+class BlockSpec(NamedTuple):
+    """Where a block's rows and weights are."""
+
+    first_row: int
+    piece: Piece
+    weights: list[Piece]
+    dtype: np.dtype[Any]
+
+    @property
+    def n_rows(self) -> int:
+        return self.piece.stop - self.piece.start
+
+    def read(self) -> Block:
+        weights = _NO_WEIGHTS
+        if self.weights:
+            weights = np.require(read_pieces(self.weights, _FLOAT64)[:, 0], requirements="CAW")
+        return Block(self.first_row, read_pieces([self.piece], self.dtype), weights)
+
+
+class Keep:
+    """What a span keeps between passes. Sent elsewhere or spilled, it arrives empty."""
+
+    def __init__(self, pins_rows: bool, has_memo: bool, size: int) -> None:
+        self.pins_rows, self.has_memo, self.size = pins_rows, has_memo, size
+        self.blocks: list[Block] = []
+        self.memos: dict[str, Memo] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keep, (self.pins_rows, self.has_memo, self.size)
+
+    def __sizeof__(self) -> int:
+        return self.size  # So that Dask counts it, and brings tasks to it.
+
+
+class Span(NamedTuple):
+    blocks: list[BlockSpec]
+    keep: Keep
+    worker: int
+
+    @property
+    def n_rows(self) -> int:
+        return sum(block.n_rows for block in self.blocks)
+
+    def share(self, numbers: Longs | None) -> Longs | None:
+        """Those of these ascending row numbers that may be in the span."""
+        if numbers is None:
+            return None
+        stop = self.blocks[-1].first_row + self.blocks[-1].n_rows
+        return numbers[slice(*np.searchsorted(numbers, [self.blocks[0].first_row, stop]))]
+
+
+class Pace(NamedTuple):
+    """How much a process may have in flight."""
+
+    threads: int
+    reads_ahead: bool
+
+
+class Outcome(NamedTuple):
+    partial: Any
+    taken: list[Block]  # Each has some of the wanted rows; `first_row` is the number of the first.
+
+
+@functools.cache
+def _gate(threads: int) -> threading.Semaphore:
+    """Holds back a worker's other threads when the budget has no room for their blocks."""
+    return threading.Semaphore(threads)
+
+
+def _read(specs: Sequence[BlockSpec], reads_ahead: bool) -> Iterator[Block]:
+    if not reads_ahead or len(specs) == 1:
+        yield from (spec.read() for spec in specs)
+        return
+    with ThreadPoolExecutor(1) as reader:
+        pending = [reader.submit(specs[0].read)]
+        for spec in specs[1:]:
+            pending[0].result()
+            pending.append(reader.submit(spec.read))
+            yield pending.pop(0).result()
+        yield pending.pop().result()
+
+
+def run_span(
+    stage: Stage[Block, Any] | None,
+    specs: Sequence[BlockSpec],
+    keep: Keep,
+    wanted: Longs | None,
+    pace: Pace,
+) -> Outcome:
+    """Fold the stage over a span, and pick out the `wanted` rows."""
+    # Taken out while in use, so that a task which fails, or runs twice at once, spoils nothing.
+    memo = keep.memos.pop("idle", {}) if keep.has_memo else None
+    partial, taken, pinned = None, [], []
+    for block in keep.blocks or _read(specs, pace.reads_ahead):
+        if stage is not None:
+            partial = stage.chunk(block, partial, memo)
+        if wanted is not None:
+            taken.extend(_pick(block, wanted))
+        if keep.pins_rows:
+            pinned.append(block)
+        del block
+    keep.blocks = pinned
+    if memo is not None:
+        keep.memos["idle"] = memo
+    return Outcome(partial, taken)
+
+
+def run_gated(
+    stage: Any, specs: Sequence[BlockSpec], keep: Keep, wanted: Longs | None, pace: Pace
+) -> Outcome:
+    with _gate(pace.threads):
+        return run_span(stage, specs, keep, wanted, pace)
+
+
+def _pick(block: Block, wanted: Longs) -> Iterator[Block]:
+    start, stop = np.searchsorted(wanted, [block.first_row, block.first_row + len(block.rows)])
+    if stop > start:
+        places = wanted[start:stop] - block.first_row
+        weights = block.weights[places] if len(block.weights) else block.weights
+        yield Block(int(wanted[start]), block.rows.take(places, axis=0), weights)

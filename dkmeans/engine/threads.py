@@ -1,0 +1,102 @@
+"""Passes on this machine's threads."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from dkmeans.blocks import Block, Stage
+from dkmeans.engine.plan import Plan
+from dkmeans.engine.tasks import Outcome, Span, run_span
+from dkmeans.kernels.arrays import Longs
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+SpanDone = Callable[[int, list[Block]], None]  # Told a finished span's row count and taken rows.
+
+
+def default_threads() -> int:
+    """Dask's `num_workers` setting, or the cores that this process may use."""
+    import dask.config
+    from dask.system import CPU_COUNT
+
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+@functools.cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind. They start on demand."""
+    return ThreadPoolExecutor(1024, "dkmeans")
+
+
+def map_on_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """Map with this thread taking part. It costs microseconds, where a graph costs milliseconds."""
+    if min(threads, len(items)) == 1:
+        return [work(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    todo = iter(list(enumerate(items)))
+
+    def drain() -> None:
+        try:
+            for index, item in todo:
+                results[index] = work(item)
+        finally:
+            list(todo)  # After an error, the other threads stop too.
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        drain()
+    except BaseException:
+        wait(helpers)
+        raise
+    for helper in helpers:
+        helper.result()
+    return results
+
+
+class Threads:
+    """Runs a plan here: as a Dask graph if it reads, and with no graph if all is in memory."""
+
+    task_nanoseconds = 6e4
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+    def run(
+        self,
+        stage: Stage[Block, Any] | None,
+        spans: list[Span],
+        wanted: Longs | None,
+        done: SpanDone | None,
+    ) -> Any:
+        pace, lock = self.plan.pace, threading.Lock()
+
+        def run_one(span: Span) -> Outcome:
+            partial, taken = run_span(stage, span.blocks, span.keep, span.share(wanted), pace)
+            if done is not None:
+                with lock:
+                    done(span.n_rows, taken)
+            return Outcome(partial, [])
+
+        if self.plan.is_resident and len(spans) <= 4 * pace.threads:
+            partials = [outcome.partial for outcome in map_on_threads(run_one, spans, pace.threads)]
+            return stage and functools.reduce(stage.combine, partials)
+
+        from dask.task_spec import Task
+        from dask.threaded import get
+
+        from dkmeans.engine.graph import pass_graph
+
+        graph, _, root = pass_graph(
+            stage, spans, lambda key, _, i: Task(key, functools.partial(run_one, spans[i]))
+        )
+        # A pool of its own: after an error, no task may still be writing when we return.
+        with ThreadPoolExecutor(pace.threads, "dkmeans") as pool:
+            return get(graph, root, pool=pool).partial
+
+    def close(self) -> None:
+        """Nothing outlives the plan."""

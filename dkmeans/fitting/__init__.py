@@ -1,0 +1,1 @@
+"""One settings model and one fit function, beneath the estimators and the commands."""

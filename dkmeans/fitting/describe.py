@@ -1,0 +1,86 @@
+"""Facts about a result, a run store or an input, as JSON values."""
+
+from typing import Any
+
+from dkmeans.algorithms.sample import sample_size
+from dkmeans.engine import Budget, Engine, Site
+from dkmeans.fitting.model import Model
+from dkmeans.fitting.needs import USUAL_DIGITS, divide
+from dkmeans.fitting.settings import Settings
+from dkmeans.sources import Source, open_source
+from dkmeans.sources.files import local_path
+from dkmeans.store.run import RunReader
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    solution = model.solution
+    return {
+        "k": len(solution.sizes),
+        "rows": model.n_rows,
+        "columns": model.space.n_columns,
+        "inertia": solution.inertia,
+        "total_ss": solution.total,
+        "between_ss": max(solution.total - solution.inertia, 0.0),
+        "sizes": solution.sizes.tolist(),
+        "iterations": len(solution.history),
+        "passes": model.n_passes,
+        "stop_reason": solution.stop_reason,
+        "sample_rows": model.sample_size,
+        "skipped_share": model.skipped_share,
+        "seed": model.settings["random_state"],
+        "remark": model.remark,
+    }
+
+
+def describe_path(path: str, settings: Settings) -> dict[str, Any]:
+    reader = RunReader(local_path(path))
+    return _describe_run(reader) if reader.exists else _describe_input(path, settings)
+
+
+def _describe_run(reader: RunReader) -> dict[str, Any]:
+    result, checkpoint = reader.result(), reader.checkpoint()
+    facts: dict[str, Any] = {
+        "kind": "run",
+        "state": "finished" if result and not checkpoint else "unfinished",
+    }
+    if checkpoint:
+        facts |= {
+            "checkpoint_iteration": checkpoint.facts["iteration"],
+            "checkpoint_settings": checkpoint.facts["settings"],
+        }
+    if result is None:
+        return facts
+    facts |= {"holds": result.facts["kind"], "settings": result.facts["settings"]}
+    if result.facts["kind"] == "labels":
+        return facts | {"rows": result.facts["n_rows"], "sizes": result.arrays["sizes"].tolist()}
+    return facts | describe_model(Model.from_entry(result))
+
+
+def _describe_input(path: str, settings: Settings) -> dict[str, Any]:
+    """The input's shape, and the plan for a fit of it on this machine. No rows are read."""
+    source = open_source(path, settings.absent_chunks)
+    assert isinstance(source, Source)
+    size = sample_size(source.n_rows, source.n_columns, settings.n_clusters)
+    with Site(Budget(settings.memory_limit, owns_process=True), settings.n_threads) as site:
+        shares = divide(site, source, settings, size)
+        plan = Engine(
+            site, source, None, shares.needs(USUAL_DIGITS), shares.reserved + shares.for_search
+        ).plan
+        budget = int(site.room.limit)
+    return {
+        "kind": "input",
+        "rows": source.n_rows,
+        "columns": source.n_columns,
+        "dtype": source.dtype.name,
+        "bytes": source.n_rows * source.row_bytes,
+        "chunk_rows": source.grain if source.tile_bytes else None,
+        "plan": {
+            "k": settings.n_clusters,
+            "memory_limit": budget,
+            "threads": plan.pace.threads,
+            "blocks": sum(len(span.blocks) for span in plan.spans),
+            "tasks": len(plan.spans),
+            "rows_kept_in_memory": sum(span.n_rows for span in plan.spans if span.keep.pins_rows),
+            "sample_rows": size,
+        },
+    }

@@ -1,0 +1,93 @@
+"""The fit function, beneath estimators and commands alike."""
+
+import functools
+import secrets
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dkmeans.engine import Budget, Site
+from dkmeans.fitting.apply import predict
+from dkmeans.fitting.events import Listener
+from dkmeans.fitting.loop import Loop
+from dkmeans.fitting.model import Model
+from dkmeans.fitting.prepare import check_settings, prepare
+from dkmeans.fitting.progress import Progress
+from dkmeans.fitting.settings import Settings
+from dkmeans.sources import Lazy, Source, open_source, open_weights
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from dkmeans.fitting.resume import Run
+    from dkmeans.store.records import Entry
+
+
+class Fit(NamedTuple):
+    model: Model
+    labels: "Callable[[], Any]"  # An array for input that is in memory, or else a Dask array.
+    resumed_from: int | None = (
+        None  # The iteration that a checkpoint, or a whole result, had reached.
+    )
+    was_finished: bool = False
+
+
+def fit(
+    data: Any,
+    weights: Any,
+    settings: Settings,
+    listener: Listener | None = None,
+    owns_process: bool = False,
+) -> Fit:
+    """Cluster the data. Bad input is refused before the run store is touched."""
+    opened = open_source(data, settings.absent_chunks)
+    opened_weights = None if weights is None else open_weights(weights, settings.absent_chunks)
+    known = opened.template if isinstance(opened, Lazy) else opened
+    check_settings(settings, known.n_rows or None, known.n_columns)
+    with Site(Budget(settings.memory_limit, owns_process), settings.n_threads) as site:
+        run = None
+        if settings.checkpoint is not None:
+            from dkmeans.fitting.resume import Run
+
+            run = Run(settings, opened, opened_weights)
+            site.callback(run.store.close)
+            settings = run.open(settings)
+            if result := run.unchanged_result():
+                return _finished(run, result, known)
+        elif settings.random_state is None:
+            settings = settings.model_copy(update={"random_state": secrets.randbits(32)})
+
+        source, weight_source = site.settle(opened, opened_weights)
+        prepared = prepare(site, source, weight_source, settings, listener)
+        loop, resumed_from = Loop(prepared, settings, run, listener), None
+        if run is not None:
+            result, checkpoint = run.match(prepared.fingerprint)
+            if result:
+                return _finished(run, result, known)
+            run.store.begin()
+            if checkpoint:
+                loop.progress = Progress.from_entry(checkpoint, loop.lloyd)
+                resumed_from = loop.progress.iteration
+        loop.iterate()
+        loop.write_labels()
+        model, array = loop.model(), loop.label_array
+        if run is not None:
+            run.store.publish(
+                model.entry(**run.identity, kind="fit", stamp=run.final_stamp()), loop.label_writer
+            )
+    if array is not None:
+        return Fit(model, functools.partial(np.asarray, array), resumed_from)
+    if run is not None:
+        return Fit(model, run.store.labels(lazily=True), resumed_from)
+    counted = opened.with_lengths(source.lengths) if isinstance(opened, Lazy) else opened
+    return Fit(model, functools.partial(predict, model, counted, None), resumed_from)
+
+
+def _finished(run: "Run", result: "Entry", source: Source) -> Fit:
+    model = Model.from_entry(result)
+    return Fit(
+        model,
+        run.store.labels(lazily=not source.in_memory),
+        len(model.solution.history),
+        was_finished=True,
+    )

@@ -1,0 +1,149 @@
+"""A fitted model, as stored and as used."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dkmeans.algorithms.lloyd import Iteration, State
+from dkmeans.algorithms.nearest import Nearest
+from dkmeans.algorithms.space import Space
+from dkmeans.errors import SettingsError
+from dkmeans.fitting.settings import validate
+from dkmeans.kernels.arrays import Array, Floats, Longs, padded
+
+if TYPE_CHECKING:
+    from dkmeans.store.records import Entry
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where one start ended."""
+
+    centers: Floats
+    sizes: Longs
+    within: Floats  # Each cluster's sum of squares about its centre.
+    total: float  # The sum of squares about the mean of all rows.
+    cost: float  # The inertia in the space's units, where it cannot underflow.
+    history: tuple[Iteration, ...]
+    stop_reason: str
+
+    @classmethod
+    def of(cls, state: State) -> "Solution":
+        clusters, ledger = state.clusters, state.tally.ledger
+        assert clusters is not None and state.stop_reason is not None
+        points, weights = ledger.space.points(clusters.means), clusters.weights
+        points -= np.einsum("i,ij", weights, points) / weights.sum()
+        total = clusters.about_means.sum() + np.einsum("i,ij,ij", weights, points, points)
+        return cls(
+            state.centers[:, : ledger.space.n_columns].copy(),
+            clusters.sizes,
+            ledger.unscaled(clusters.about_centers),
+            ledger.unscaled(float(total)),
+            state.cost,
+            state.history,
+            state.stop_reason,
+        )
+
+    @property
+    def inertia(self) -> float:
+        return float(self.within.sum())
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        facts = {"total": self.total, "cost": self.cost, "stop_reason": self.stop_reason}
+        history = np.array(self.history).reshape(-1, 2)
+        return facts, {
+            "centers": self.centers,
+            "sizes": self.sizes,
+            "within": self.within,
+            "history": history,
+        }
+
+    @classmethod
+    def restored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> "Solution":
+        history = restored_history(arrays["history"])
+        return cls(
+            arrays["centers"], arrays["sizes"], arrays["within"],
+            facts["total"], facts["cost"], history, facts["stop_reason"],
+        )  # fmt: skip
+
+
+def restored_history(table: Array) -> tuple[Iteration, ...]:
+    return tuple(Iteration(*row) for row in table.tolist())
+
+
+@dataclass(frozen=True)
+class Model:
+    """The best start's solution, its space, and how the fit went."""
+
+    solution: Solution
+    space: Space
+    settings: dict[str, Any]  # Those that shape the result, with the seed that was used.
+    given_centers: Floats | None
+    feature_names: tuple[str, ...] | None
+    start_inertias: tuple[float, ...]
+    n_rows: int
+    n_passes: int
+    sample_size: int | None  # The rows that the start was found on; None if it was given.
+    skipped_share: float
+    n_distinct: int | None  # Only if there are fewer distinct rows than clusters.
+
+    _FACTS = ("settings", "n_rows", "n_passes", "sample_size", "skipped_share", "n_distinct")
+
+    @cached_property
+    def nearest(self) -> Nearest:
+        return Nearest(padded(self.solution.centers), self.space)
+
+    @property
+    def remark(self) -> str | None:
+        """What the user should hear of, if anything."""
+        if self.n_distinct is None:
+            return None
+        return (
+            f"The input has only {self.n_distinct} distinct rows, so only {self.n_distinct} clusters "
+            f"exist; the other {len(self.solution.sizes) - self.n_distinct} are empty."
+        )
+
+    def with_centers(self, centers: Array) -> "Model":
+        if np.array_equal(centers, self.solution.centers):
+            return self
+        checked = validate(init=centers).init
+        if checked.shape != self.solution.centers.shape:
+            raise SettingsError(
+                f"cluster_centers_ must keep its shape, {self.solution.centers.shape}."
+            )
+        return replace(self, solution=replace(self.solution, centers=checked))
+
+    def entry(self, **more_facts: Any) -> "Entry":
+        from dkmeans.store.records import Entry
+
+        facts, arrays = self.solution.stored()
+        columns = slice(self.space.n_columns)
+        facts |= {name: getattr(self, name) for name in self._FACTS}
+        facts |= {
+            "unit": self.space.unit,
+            "feature_names": self.feature_names,
+            "start_inertias": self.start_inertias,
+        }
+        arrays |= {"origin": self.space.origin[columns], "factors": self.space.factors[columns]}
+        if self.given_centers is not None:
+            arrays["given_centers"] = self.given_centers
+        return Entry(facts | more_facts, arrays)
+
+    @classmethod
+    def from_entry(cls, entry: "Entry") -> "Model":
+        facts, arrays = entry
+        return cls(
+            solution=Solution.restored(facts, arrays),
+            space=Space(
+                len(arrays["origin"]),
+                padded(arrays["origin"]),
+                padded(arrays["factors"]),
+                facts["unit"],
+            ),
+            given_centers=arrays.get("given_centers"),
+            feature_names=tuple(facts["feature_names"]) if facts["feature_names"] else None,
+            start_inertias=tuple(facts["start_inertias"]),
+            **{name: facts[name] for name in cls._FACTS},
+        )

@@ -1,0 +1,85 @@
+"""Predict a job's memory from its shape, and share out the budget."""
+
+from dataclasses import dataclass
+
+from dkmeans.algorithms.grouping import Pruning, choose_pruning, memo_bytes
+from dkmeans.algorithms.search import core_size
+from dkmeans.blocks import Needs
+from dkmeans.engine import Site, least_bytes
+from dkmeans.fitting.settings import Settings
+from dkmeans.kernels.arrays import round_up
+from dkmeans.kernels.codes import code_words
+from dkmeans.kernels.target import LANES, TILE
+from dkmeans.sources import Source
+
+USUAL_DIGITS = 3
+_COPIES_OF_CENTERS = 8  # Old, new, anchors, slots, codes, and what a checkpoint makes of them.
+_RUNTIME_BYTES = 2**23
+
+
+def pass_needs(
+    n_columns: int, n_clusters: int, pruning: Pruning | None, n_digits: int = USUAL_DIGITS
+) -> Needs:
+    """The needs of passes that assign and total; with `pruning`, they keep a memo."""
+    width, words = round_up(n_columns, LANES), code_words(n_columns)
+    return Needs(
+        partial=8 * n_clusters * (n_digits * width + 4 * LANES) + 8 * TILE * width,
+        shared=_RUNTIME_BYTES + _COPIES_OF_CENTERS * 8 * n_clusters * width,
+        memo_per_row=memo_bytes(n_columns, pruning.n_bounds) if pruning else 0,
+        scratch=2**17 + 4 * TILE * (words + n_clusters // 8),
+        work_per_row=assign_nanoseconds(n_columns, n_clusters),
+    )
+
+
+def assign_nanoseconds(n_columns: int, n_clusters: int) -> float:
+    """A rough time for one row, to judge whether threads and tasks are worth their cost."""
+    return 1 + n_columns / 10 + n_clusters * (code_words(n_columns) + 4) / 100
+
+
+@dataclass(frozen=True)
+class Shares:
+    """How a fit uses this process's budget. None of it bears on the result."""
+
+    n_columns: int
+    n_clusters: int
+    pruning: Pruning
+    starts_at_once: int  # That share each read of streamed input.
+    for_sample: float  # A larger sample goes to a file.
+    for_search: float  # The memos of passes over the sample.
+    reserved: float  # The sample, the core, and labels that are returned as an array.
+
+    def needs(self, n_digits: int) -> Needs:
+        one = pass_needs(self.n_columns, self.n_clusters, self.pruning, n_digits)
+        more_centers = (self.starts_at_once - 1) * (one.shared - _RUNTIME_BYTES)
+        return one._replace(
+            partial=one.partial * self.starts_at_once, shared=one.shared + more_centers
+        )
+
+
+def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> Shares:
+    """Share out what is left beyond the least that the fit can run in."""
+    n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
+    searches = isinstance(settings.init, str)
+    core_rows = min(2 * core_size(n_columns, k), sample_size) if searches else 0
+    reserved = core_rows * (2 * source.row_bytes + 4 * n_columns + 128) + 16 * sample_size
+    reserved += 4 * n_rows * source.in_memory
+    bare = pass_needs(n_columns, k, None)
+    spare = max(site.room.free - reserved - least_bytes(source, bare), 0)
+
+    sample_bytes = sample_size * source.row_bytes
+    for_sample = sample_bytes if sample_bytes <= 0.4 * spare else 0
+    for_search = min(sample_size * memo_bytes(n_columns, 16), 0.3 * spare) if searches else 0
+    row_room = 0.8 * (spare - for_sample - for_search) / n_rows - source.row_bytes * (
+        not source.is_direct
+    )
+    # Bounds are fitted to the room only where this process holds every row.
+    row_room = (
+        row_room if site.client is None and row_room > memo_bytes(n_columns, 2) else float("inf")
+    )
+    pruning = choose_pruning(settings.algorithm, n_rows, n_columns, k, row_room)
+    at_once = 1
+    if settings.n_init > 1 and searches and not source.is_direct:
+        at_once = int(
+            min(max(min(spare, 2**30) / site.threads / 64 / bare.partial, 1), settings.n_init)
+        )
+    return Shares(n_columns, k, pruning, at_once, for_sample, for_search, reserved + for_sample)

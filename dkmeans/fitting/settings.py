@@ -1,0 +1,170 @@
+"""Every setting of a fit: its type, default, limits and help text.
+
+This module is loaded for `dkmeans --help`, so it imports NumPy and Dask only where it must.
+"""
+
+import hashlib
+import operator
+import os
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from dkmeans.errors import SettingsError
+
+MAX_CLUSTERS = 2**20
+StartName = Literal["auto", "k-means++", "k-means||", "random", "partition", "box"]
+START_NAMES: tuple[str, ...] = get_args(StartName)
+# These decide where work runs and how long it takes, never the result.
+_NOT_IN_IDENTITY = (
+    "algorithm",
+    "absent_chunks",
+    "checkpoint",
+    "overwrite",
+    "memory_limit",
+    "n_threads",
+)
+
+
+def _whole(value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise ValueError("should be a whole number")
+    return operator.index(value)
+
+
+def _finite_array(value: Any, dimensions: int, expected: str) -> Any:
+    import numpy as np
+
+    try:
+        array = np.array(value, np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"should be {expected}") from None
+    if array.ndim != dimensions or not array.size:
+        raise ValueError(f"should be {expected}")
+    if not (np.abs(array) <= 1e140).all():
+        raise ValueError("should have no NaN or infinity, and no value above 1e140 in size")
+    return array
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+
+
+class Settings(BaseModel):
+    """The validated settings of one fit."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    n_clusters: Whole = Field(8, ge=1, le=MAX_CLUSTERS, description="The number of clusters.")
+    init: Any = Field(
+        "auto",
+        description=f"The start: {', '.join(START_NAMES)}; or centres, from an earlier fit or an array.",
+    )
+    n_init: Whole = Field(1, ge=1, description="Starts to run; the lowest inertia is kept.")
+    max_iter: Whole = Field(300, ge=1, description="The most centre updates over all rows.")
+    tol: float = Field(
+        1e-4,
+        ge=0,
+        allow_inf_nan=False,
+        description="Stop when moving the centres would lower inertia by less than this share. "
+        "At 0, stop when no label changes.",
+    )
+    algorithm: Literal["auto", "lloyd", "hamerly", "elkan"] = Field(
+        "auto", description="Which bounds skip distances. All give the same result."
+    )
+    empty: Literal["relocate", "keep", "error"] = Field(
+        "relocate",
+        description="What becomes of a centre with no rows; relocate moves it to the worst-served row.",
+    )
+    scale: Literal["standard"] | None = Field(
+        None, description="Measure distances between z-scores."
+    )
+    feature_weights: Any = Field(None, description="A weight for each column's squared difference.")
+    absent_chunks: Literal["error", "fill"] = Field(
+        "error",
+        description="Whether a zarr chunk that is not there is an error, or holds the fill value.",
+    )
+    random_state: Whole | None = Field(None, ge=0, description="The seed.")
+    checkpoint: str | None = Field(
+        None, min_length=1, description="The run store, for checkpoints and the result."
+    )
+    overwrite: bool = Field(
+        False, description="Replace a run that has other settings or other input."
+    )
+    memory_limit: int | None = Field(
+        None,
+        gt=0,
+        description="The memory budget of each process, such as 1GB. By default, from the machine.",
+    )
+    n_threads: Whole | None = Field(
+        None,
+        ge=1,
+        le=1024,
+        description="Threads to use on this machine. By default, one for each core.",
+    )
+
+    @field_validator("init", mode="before")
+    @classmethod
+    def _start(cls, value: Any) -> Any:
+        if isinstance(value, str) and value in START_NAMES:
+            return value
+        expected = (
+            f"one of {', '.join(START_NAMES)}, a fitted model, or an array of shape (k, columns)"
+        )
+        return _finite_array(getattr(value, "cluster_centers_", value), 2, expected)
+
+    @field_validator("feature_weights", mode="before")
+    @classmethod
+    def _column_weights(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        weights = _finite_array(value, 1, "a list with a number for each column")
+        if weights.min() < 0 or weights.max() == 0 or weights.max() > 1e12:
+            raise ValueError("should lie between 0 and 1e12, and not all be zero")
+        return weights
+
+    @field_validator("random_state", mode="before")
+    @classmethod
+    def _seed(cls, value: Any) -> Any:
+        is_generator = hasattr(value, "bytes")  # NumPy's, old or new.
+        return int.from_bytes(value.bytes(4), "little") if is_generator else value
+
+    @field_validator("checkpoint", mode="before")
+    @classmethod
+    def _path(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @field_validator("memory_limit", mode="before")
+    @classmethod
+    def _size(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        from dask.utils import parse_bytes
+
+        try:
+            return parse_bytes(value)
+        except ValueError:
+            raise ValueError("should be a size, such as 500MB or 2GiB") from None
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that shape the result, as JSON. Starting centres stand as their hash."""
+        values = {name: value for name, value in self if name not in _NOT_IN_IDENTITY}
+        if not isinstance(self.init, str):
+            values["init"] = f"centres {hashlib.sha256(self.init.tobytes()).hexdigest()[:32]}"
+        if self.feature_weights is not None:
+            values["feature_weights"] = self.feature_weights.tolist()
+        return values
+
+
+DEFAULTS = Settings()
+
+
+def validate(**values: Any) -> Settings:
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = (
+            f"{problem['loc'][0]} {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}, "
+            f"not {problem['input']!r:.80}."
+            for problem in error.errors()
+        )
+        raise SettingsError(" ".join(problems)) from None

@@ -1,0 +1,1 @@
+"""Numba code over plain arrays. docs/arithmetic.md derives the bounds that it relies on."""

@@ -1,0 +1,93 @@
+"""Rows of any dtype, widened a vector at a time, so that one compiled kernel serves them all."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from dkmeans.kernels.arrays import Array
+from dkmeans.kernels.emit import I32, I64, Emitter, Vector, operation
+from dkmeans.kernels.target import LANES
+
+DTYPES = tuple(map(np.dtype, ("f4", "f8", "f2", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8")))
+_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+
+
+class Rows(NamedTuple):
+    """A C-ordered matrix as bytes, with the place of its dtype in DTYPES."""
+
+    data: Array
+    n_rows: int
+    n_columns: int
+    code: int
+    itemsize: int
+
+
+def as_rows(matrix: Array) -> Rows:
+    """View a C-ordered matrix, whose dtype is in DTYPES, as a kernel's argument."""
+    data = matrix.reshape(-1).view(np.uint8)
+    data.flags.writeable = False  # One signature for read-only input and for any other.
+    return Rows(data, len(matrix), matrix.shape[1], _CODES[matrix.dtype], matrix.itemsize)
+
+
+def _widen_half(e: Emitter, halves: Any) -> Any:
+    """Convert float16 by its bits: not every CPU has the instruction."""
+    words = ir.VectorType(I32, LANES)
+    singles = ir.VectorType(ir.FloatType(), LANES)
+    word = e.ir.sext(halves, words)
+    moved = e.ir.and_(e.ir.shl(word, words([13] * LANES)), words([0x8FFFE000] * LANES))
+    value = e.ir.fmul(
+        e.ir.fpext(e.ir.bitcast(moved, singles), _DOUBLES), _DOUBLES([2.0**112] * LANES)
+    )
+    exponent = words([0x7C00] * LANES)
+    finite = e.ir.icmp_unsigned("!=", e.ir.and_(word, exponent), exponent)
+    return e.ir.select(finite, value, _DOUBLES([float("nan")] * LANES))
+
+
+def _widen(e: Emitter, address: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype == np.float64:
+        return e.load(address, _DOUBLES)
+    if dtype == np.float32:
+        return e.ir.fpext(e.load(address, ir.VectorType(ir.FloatType(), LANES)), _DOUBLES)
+    raw = e.load(address, ir.VectorType(ir.IntType(8 * dtype.itemsize), LANES))
+    if dtype == np.float16:
+        return _widen_half(e, raw)
+    return (e.ir.uitofp if dtype.kind == "u" else e.ir.sitofp)(raw, _DOUBLES)
+
+
+def _safe_address(e: Emitter, rows: Any, offset: Any) -> Any:
+    """The address of an element, or of a zero-padded copy if a vector there might pass the end."""
+    b = e.ir
+    data = e.context.make_array(e.kinds[0][0])(e.context, b, b.extract_value(rows, 0))
+    start = b.mul(offset, b.extract_value(rows, 4))
+    address, left = e.variable(e.at(data.data, start)), b.sub(data.nitems, start)
+    with b.if_then(b.icmp_signed("<", left, I64(8 * LANES)), likely=False):
+        spare = b.bitcast(e.variable(_DOUBLES([0.0] * LANES)), data.data.type)
+        with cgutils.for_range(b, left) as byte:
+            # Atomic, or LLVM would call memcpy here and spill every caller's vectors around it.
+            value = b.load_atomic(e.at(b.load(address), byte.index), "monotonic", 1)
+            b.store(value, e.at(spare, byte.index))
+        b.store(spare, address)
+    return b.load(address)
+
+
+@operation(lambda _rows, _offset: Vector(types.float64, LANES))
+def widen(e: Emitter, rows: Any, offset: Any) -> Any:
+    """LANES elements as float64. They run on into the next row, and are zero past the last."""
+    address = _safe_address(e, rows, offset)
+    result = cgutils.alloca_once(e.ir, _DOUBLES)
+    done = e.ir.append_basic_block("widened")
+    switch = e.ir.switch(e.ir.extract_value(rows, 3), e.ir.append_basic_block("float32"))
+    for code, dtype in enumerate(DTYPES):
+        block = e.ir.append_basic_block(dtype.name) if code else switch.default
+        if code:
+            switch.add_case(I64(code), block)
+        e.ir.position_at_end(block)
+        e.ir.store(_widen(e, address, dtype), result)
+        e.ir.branch(done)
+    switch.set_weights([2000, 200] + [1] * (len(DTYPES) - 2))
+    e.ir.position_at_end(done)
+    return e.ir.load(result)

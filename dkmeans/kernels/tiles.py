@@ -1,0 +1,149 @@
+"""The two register-blocked micro-kernels: transpose gathered rows, then score them.
+
+A tile holds TILE rows across the lanes, one 32-bit word of each at a time. A word is a float32,
+or two int16 values.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from dkmeans.kernels.emit import I32, I64, Emitter, Vector, nothing, operation
+from dkmeans.kernels.target import CENTERS_AT_ONCE, HAS_PAIR_DOT, TILE, WIDTH
+
+WORDS_AT_ONCE = 4
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTS = ir.VectorType(I32, WIDTH)
+_REGISTERS = range(TILE // WIDTH)
+_PAIR_DOT = "llvm.x86.avx512.pmaddw.d.512" if WIDTH == 16 else "llvm.x86.avx2.pmadd.wd"
+
+
+def _transpose_fours(e: Emitter, vectors: list[Any]) -> list[Any]:
+    """Transpose the 4 x 4 block that lies in each 128 bits of four registers."""
+
+    def mix(first: Any, second: Any, pattern: tuple[int, ...]) -> Any:
+        return e.shuffle(first, second, [at + i for at in range(0, WIDTH, 4) for i in pattern])
+
+    a, b, c, d = vectors
+    halves = [(0, WIDTH, 1, WIDTH + 1), (2, WIDTH + 2, 3, WIDTH + 3)]
+    quarters = [(0, 1, WIDTH, WIDTH + 1), (2, 3, WIDTH + 2, WIDTH + 3)]
+    return [
+        mix(mix(a, b, half), mix(c, d, half), quarter) for half in halves for quarter in quarters
+    ]
+
+
+@operation(nothing)
+def transpose(
+    e: Emitter, words: Any, first: Any, stride: Any, used: Any, picks: Any, at: Any, tile: Any
+) -> None:
+    """Fill `tile[used, TILE]` from the rows `first + picks[at : at + TILE]` of `words`."""
+    b = e.ir
+    four = ir.VectorType(I32, WORDS_AT_ONCE)
+    with cgutils.for_range_slice(b, I64(0), I64(TILE), I64(WIDTH)) as (lane, _):
+        numbers = [b.zext(b.load(e.at(e.at(picks, b.add(at, lane)), i)), I64) for i in range(WIDTH)]
+        rows = [e.at(words, b.mul(b.add(first, number), stride)) for number in numbers]
+        with cgutils.for_range_slice(b, I64(0), used, I64(WORDS_AT_ONCE)) as (word, _):
+            loaded = [
+                e.join([e.load(e.at(row, word), four) for row in rows[i::4]]) for i in range(4)
+            ]
+            target = e.at(tile, b.add(b.mul(word, I64(TILE)), lane))
+            for i, column in enumerate(_transpose_fours(e, loaded)):
+                e.store(column, e.at(target, i * TILE))
+
+
+class _Scorer:
+    """Emits the scores |centre|^2 / 2 - row . centre, and keeps each row's lowest two."""
+
+    def __init__(
+        self, e: Emitter, tile: Any, used: Any, row_steps: Any, centers: list[Any]
+    ) -> None:
+        self.e, self.tile, self.used = e, tile, used
+        self.words, self.stride, self.steps, self.half_norms = centers
+        self.row_steps = [
+            e.shuffle(row_steps, row_steps, range(r * WIDTH, (r + 1) * WIDTH)) for r in _REGISTERS
+        ]
+        far = _FLOATS([float("inf")] * WIDTH)
+        self.kept = [[e.variable(v) for v in (far, far, _INTS([0] * WIDTH))] for _ in _REGISTERS]
+
+    def sweep(self, first: Any, stop: Any, paired: bool) -> None:
+        b = self.e.ir
+        for size in CENTERS_AT_ONCE:
+            end = b.add(first, b.and_(b.sub(stop, first), I64(-size)))
+            with cgutils.for_range_slice(b, first, end, I64(size)) as (slot, _):
+                self._block([b.add(slot, I64(i)) for i in range(size)], paired)
+            first = end
+
+    def _splat(self, array: Any, slot: Any) -> Any:
+        return self.e.splat(self.e.ir.load(self.e.at(array, slot)), WIDTH)
+
+    def _block(self, slots: list[Any], paired: bool) -> None:
+        e, b = self.e, self.e.ir
+        starts = [_INTS([0] * WIDTH) if paired else self._splat(self.half_norms, s) for s in slots]
+        sums = [[e.variable(start) for _ in _REGISTERS] for start in starts]
+        centers = [e.at(self.words, b.mul(slot, self.stride)) for slot in slots]
+        with cgutils.for_range(b, self.used) as word:
+            column = e.at(self.tile, b.mul(word.index, I64(TILE)))
+            rows = [e.load(e.at(column, r * WIDTH), _INTS) for r in _REGISTERS]
+            for center, cells in zip(centers, sums, strict=True):
+                weight = self._splat(center, word.index)
+                for row, cell in zip(rows, cells, strict=True):
+                    b.store(self._multiply(b.load(cell), row, weight, paired), cell)
+        for slot, cells in zip(slots, sums, strict=True):
+            for r, cell in enumerate(cells):
+                score = b.load(cell)
+                if paired:
+                    dot = b.fmul(b.sitofp(score, _FLOATS), self._splat(self.steps, slot))
+                    half_norm = self._splat(self.half_norms, slot)
+                    score = e.math("fmuladd", b.fneg(dot), self.row_steps[r], half_norm)
+                self._keep(r, slot, score)
+
+    def _multiply(self, so_far: Any, row: Any, weight: Any, paired: bool) -> Any:
+        e, b = self.e, self.e.ir
+        if paired:  # LLVM fuses these two into one VNNI instruction where the CPU has it.
+            shorts = ir.VectorType(ir.IntType(16), 2 * WIDTH)
+            pairs = e.call(_PAIR_DOT, _INTS, b.bitcast(row, shorts), b.bitcast(weight, shorts))
+            return b.add(so_far, pairs)
+        return e.math(
+            "fmuladd", b.fneg(b.bitcast(row, _FLOATS)), b.bitcast(weight, _FLOATS), so_far
+        )
+
+    def _keep(self, register: int, slot: Any, score: Any) -> None:
+        e, b = self.e, self.e.ir
+        best, second, index = self.kept[register]
+        old = b.load(best)
+        wins = b.fcmp_ordered("<", score, old)
+        b.store(e.pick("<", b.load(second), e.pick(">", score, old)), second)
+        b.store(b.select(wins, e.splat(b.trunc(slot, I32), WIDTH), b.load(index)), index)
+        b.store(e.pick("<", old, score), best)
+
+
+_SCORES = Vector(types.float32, TILE)
+
+
+@operation(lambda *_: types.Tuple((_SCORES, _SCORES, Vector(types.int32, TILE))))
+def lowest_two(
+    e: Emitter,
+    tile: Any,
+    used: Any,
+    row_steps: Any,
+    paired: Any,
+    words: Any,
+    stride: Any,
+    steps: Any,
+    half_norms: Any,
+    first: Any,
+    stop: Any,
+) -> Any:
+    """Each row's lowest score, next lowest, and best slot, over an even number of slots."""
+    scorer = _Scorer(e, tile, used, row_steps, [words, stride, steps, half_norms])
+    if HAS_PAIR_DOT:
+        with e.ir.if_else(paired) as branches:
+            for branch, is_paired in zip(branches, (True, False), strict=True):
+                with branch:
+                    scorer.sweep(first, stop, is_paired)
+    else:
+        scorer.sweep(first, stop, paired=False)
+    results = [e.join([e.ir.load(kept[i]) for kept in scorer.kept]) for i in range(3)]
+    return e.context.make_tuple(e.ir, e.result_kind, results)
