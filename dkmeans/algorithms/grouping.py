@@ -55,7 +55,7 @@ def choose_pruning(
         shift += 1
     n_bounds = {"lloyd": 0, "hamerly": 1, "elkan": _n_groups(n_clusters, shift)}[algorithm]
     if n_bounds <= 1:  # Groups then only narrow the search in a close call.
-        shift = 4 if words > 16 else 6
+        shift = 4 if words > 16 else 5
     uses_gaps = (
         n_bounds > 0 and n_clusters * 16 <= n_rows and (n_columns <= _GAP_COLUMNS or not is_auto)
     )

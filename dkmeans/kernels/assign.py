@@ -90,6 +90,12 @@ def new_scratch(strip: int, used_words: int, n_groups: int) -> Scratch:
 
 
 @inline
+def _pad(picks: Array, count: int) -> None:
+    """Fill out a list's last tile with a row that is sure to exist."""
+    store(picks, count, full(0, np.uint32, TILE))
+
+
+@inline
 def _score_every_group(
     rows: Rows,
     codes: Codes,
@@ -109,7 +115,7 @@ def _score_every_group(
         best = runner_up = own_second = full(np.inf, np.float32, TILE)
         slots = full(0, np.int32, TILE)
         for group in range(panel.n_groups):
-            low, second, slot = score_group(panel, group, work.tile, steps)
+            low, second, slot = score_group(panel, group, work.tile, steps, (codes.words, start, picks, at + TILE))
             store(work.floors, group * TILE, low)
             wins = low < best
             runner_up = minimum(minimum(runner_up, second), maximum(low, best))
@@ -199,6 +205,7 @@ def _list_by_own_group(
         own = np.uint64(bounds.slots[np.uint64(start + work.active[i])] >> panel.group_shift)
         work.picks[np.uint64(work.ends[own])] = work.active[i]
         work.ends[own] += 1
+    _pad(work.picks, n_active)
 
 
 @inline
@@ -229,13 +236,13 @@ def _score_failed_groups(
             for at in range(0, count, TILE):
                 clear = bitmask(load(lower, group * strip + at, TILE) > load(reach, at, TILE))
                 stop = append_lanes(work.picks, stop, at, ~clear & lanes_before(count, at))
-            store(work.picks, stop, full(0, np.uint32, TILE))
+            _pad(work.picks, stop)
         size = min(1 << panel.group_shift, len(panel.labels) - (group << panel.group_shift))
         scored += (stop - first) * size
         floors = lower[group]
         for at in range(first, stop, TILE):
             squares, steps = load_tile(codes, start, work.picks, at, False, work.tile)
-            low, second, slot = score_group(panel, group, work.tile, steps)
+            low, second, slot = score_group(panel, group, work.tile, steps, (codes.words, start, work.picks, at + TILE))
             errors = row_errors(panel, squares)
             store(work.lanes, 0, at_most(low, errors, panel.slack))
             store(work.lanes, TILE, at_least(low, errors, panel.slack))
@@ -292,7 +299,7 @@ def assign(
                 continue
             if not in_order:
                 count = n_active
-                store(work.active, count, full(0, np.uint32, TILE))
+                _pad(work.active, count)
         _score_every_group(rows, codes, panel, bounds, work, start, count, in_order)
         scored += count * len(panel.labels)
     return scored

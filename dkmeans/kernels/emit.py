@@ -93,6 +93,10 @@ class Emitter:
         compare = self.ir.fcmp_ordered if is_float else self.ir.icmp_signed
         return self.ir.select(compare(comparison, first, second), first, second)
 
+    def prefetch(self, pointer: Any) -> None:
+        address = self.ir.bitcast(pointer, ir.IntType(8).as_pointer())
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+
     def variable(self, value: Any) -> Any:
         return cgutils.alloca_once_value(self.ir, value)
 

@@ -13,9 +13,6 @@ from dkmeans.kernels.target import TILE
 from dkmeans.kernels.tiles import lowest_two, transpose
 from dkmeans.kernels.vectors import Vec, full, gather, load, maximum, muladd, prefetch, sqrt, where
 
-_WORDS_IN_LINE = 16
-_PREFETCHED_WORDS = 4 * _WORDS_IN_LINE
-
 
 class Panel(NamedTuple):
     """The centres, in slots. A group is `2 ** group_shift` neighbouring slots."""
@@ -45,16 +42,15 @@ def load_tile(codes: Codes, first: int, picks: Array, at: int, in_order: bool, t
     offsets = load(picks, at, TILE)
     if codes.paired:
         steps = gather(codes.steps, first, offsets)
-        for upcoming in range(at + TILE, at + 2 * TILE):
-            start = (first + picks[np.uint64(upcoming)]) * stride
-            for word in range(0, min(stride, _PREFETCHED_WORDS), _WORDS_IN_LINE):
-                prefetch(codes.words, start + word)
     return gather(codes.squares, first, offsets), steps
 
 
 @inline
-def score_group(panel: Panel, group: int, tile: Ints, steps: Vec) -> Any:
-    """The lowest two scores of each row in a group, and the slot of the lowest."""
+def score_group(panel: Panel, group: int, tile: Ints, steps: Vec, upcoming: tuple[Ints, int, Array, int]) -> Any:
+    """The lowest two scores of each row in a group, and the slot of the lowest.
+
+    `upcoming` says where the next tile's rows are, as the arguments of `load_tile` do.
+    """
     codes = panel.codes
     first = group << panel.group_shift
     stop = min(first + (1 << panel.group_shift), len(panel.half_squares))
@@ -62,6 +58,7 @@ def score_group(panel: Panel, group: int, tile: Ints, steps: Vec) -> Any:
     return lowest_two(
         tile, codes.used, steps, codes.paired,
         codes.words, stride, codes.steps, panel.half_squares, first, stop,
+        upcoming[0], upcoming[1], upcoming[2], upcoming[3],
     )  # fmt: skip
 
 

@@ -11,13 +11,13 @@ from dkmeans.kernels.arrays import Array
 from dkmeans.kernels.emit import I32, I64, Emitter, Vector, operation
 from dkmeans.kernels.target import LANES
 
-DTYPES = tuple(map(np.dtype, ("f4", "f8", "f2", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8")))
-_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+DTYPES = tuple(map(np.dtype, ("f4", "f8", "u1", "f2", "u2", "u4", "u8", "i1", "i2", "i4", "i8")))
+_CODES = {dtype: 1 << place for place, dtype in enumerate(DTYPES)}
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class Rows(NamedTuple):
-    """A C-ordered matrix as bytes, with the place of its dtype in DTYPES."""
+    """A C-ordered matrix as bytes, with a bit for the place of its dtype in DTYPES."""
 
     data: Array
     n_rows: int
@@ -80,14 +80,12 @@ def widen(e: Emitter, rows: Any, offset: Any) -> Any:
     address = _safe_address(e, rows, offset)
     result = cgutils.alloca_once(e.ir, _DOUBLES)
     done = e.ir.append_basic_block("widened")
-    switch = e.ir.switch(e.ir.extract_value(rows, 3), e.ir.append_basic_block("float32"))
-    for code, dtype in enumerate(DTYPES):
-        block = e.ir.append_basic_block(dtype.name) if code else switch.default
-        if code:
-            switch.add_case(I64(code), block)
-        e.ir.position_at_end(block)
-        e.ir.store(_widen(e, address, dtype), result)
-        e.ir.branch(done)
-    switch.set_weights([2000, 200] + [1] * (len(DTYPES) - 2))
+    # Tests of bits, which LLVM leaves alone: a jump table is slow where CPUs guard indirect jumps.
+    for dtype, code in _CODES.items():
+        is_this = e.ir.icmp_signed("!=", e.ir.and_(e.ir.extract_value(rows, 3), I64(code)), I64(0))
+        with e.ir.if_then(is_this, likely=True):
+            e.ir.store(_widen(e, address, dtype), result)
+            e.ir.branch(done)
+    e.ir.unreachable()
     e.ir.position_at_end(done)
     return e.ir.load(result)

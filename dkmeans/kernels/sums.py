@@ -34,7 +34,7 @@ from dkmeans.kernels.vectors import (
 ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float64's low bits.
 _ROUNDER_BITS = 0x4338000000000000
 MOVES_AT_ONCE = 2048
-_PREFETCH_AHEAD = 8
+_PREFETCH_BYTES = 1024
 
 
 class Digits(NamedTuple):
@@ -129,17 +129,24 @@ def retally(
 ) -> None:  # fmt: skip
     """Move each row whose slot is not the one it is `counted` in (-1: in none)."""
     row_bytes = rows.n_columns * rows.itemsize
-    for start in range(0, rows.n_rows, MOVES_AT_ONCE):
-        n_moves = 0
-        for at in range(start, min(start + MOVES_AT_ONCE, rows.n_rows), TILE):
+    ahead = max(2 * _PREFETCH_BYTES // max(row_bytes, 96), 1)
+    at = 0
+    while at < rows.n_rows:
+        # List many moves first, so that their rows can be fetched ahead of their turn.
+        start, n_moves = at, 0
+        while at < min(rows.n_rows, start + 2**30) and n_moves < MOVES_AT_ONCE:
             changed = bitmask(load(slots, at, TILE) != load(counted, at, TILE))
-            n_moves = append_lanes(
-                moves, n_moves, at - start, changed & lanes_before(rows.n_rows, at)
-            )
-        for i in range(n_moves):
-            upcoming = (start + moves[np.uint64(min(i + _PREFETCH_AHEAD, n_moves - 1))]) * row_bytes
-            for byte in range(0, min(row_bytes + 48, 512), 64):
-                prefetch(rows.data, upcoming + byte)
+            if changed:
+                n_moves = append_lanes(moves, n_moves, at - start, changed & lanes_before(rows.n_rows, at))
+            at += TILE
+        for i in range(-ahead, n_moves):
+            if i + ahead < n_moves:
+                upcoming = (start + moves[np.uint64(i + ahead)]) * row_bytes
+                for byte in range(0, min(row_bytes, _PREFETCH_BYTES), 64):
+                    prefetch(rows.data, upcoming + byte)
+                prefetch(rows.data, upcoming + min(row_bytes, _PREFETCH_BYTES) + 16)
+            if i < 0:
+                continue
             row = np.uint64(start + moves[i])
             weight = weights[row] * digits.weight_scale if len(weights) else 1.0
             old = np.int64(labels[np.uint32(counted[row])]) if counted[row] >= 0 else -1

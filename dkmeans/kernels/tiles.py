@@ -57,9 +57,9 @@ class _Scorer:
     """Emits the scores |centre|^2 / 2 - row . centre, and keeps each row's lowest two."""
 
     def __init__(
-        self, e: Emitter, tile: Any, used: Any, row_steps: Any, centers: list[Any]
-    ) -> None:
+        self, e: Emitter, tile: Any, used: Any, row_steps: Any, centers: list[Any], upcoming: list[Any]) -> None:
         self.e, self.tile, self.used = e, tile, used
+        self.upcoming, self.n_fetched = upcoming, e.variable(I64(0))
         self.words, self.stride, self.steps, self.half_norms = centers
         self.row_steps = [
             e.shuffle(row_steps, row_steps, range(r * WIDTH, (r + 1) * WIDTH)) for r in _REGISTERS
@@ -86,6 +86,8 @@ class _Scorer:
         with cgutils.for_range(b, self.used) as word:
             column = e.at(self.tile, b.mul(word.index, I64(TILE)))
             rows = [e.load(e.at(column, r * WIDTH), _INTS) for r in _REGISTERS]
+            if paired:
+                self._prefetch()
             for center, cells in zip(centers, sums, strict=True):
                 weight = self._splat(center, word.index)
                 for row, cell in zip(rows, cells, strict=True):
@@ -98,6 +100,17 @@ class _Scorer:
                     half_norm = self._splat(self.half_norms, slot)
                     score = e.math("fmuladd", b.fneg(dot), self.row_steps[r], half_norm)
                 self._keep(r, slot, score)
+
+    def _prefetch(self) -> None:
+        """Ask for a cache line of the next tile's rows. One at a time, the wait hides behind sums."""
+        e, b = self.e, self.e.ir
+        words, first, picks, at = self.upcoming
+        count = b.load(self.n_fetched)
+        b.store(b.add(count, I64(1)), self.n_fetched)
+        row = b.add(first, b.zext(b.load(e.at(picks, b.add(at, b.urem(count, I64(TILE))))), I64))
+        word, last = b.mul(b.udiv(count, I64(TILE)), I64(16)), b.sub(self.stride, I64(1))
+        word = b.select(b.icmp_signed("<", word, last), word, last)
+        e.prefetch(e.at(words, b.add(b.mul(row, self.stride), word)))
 
     def _multiply(self, so_far: Any, row: Any, weight: Any, paired: bool) -> Any:
         e, b = self.e, self.e.ir
@@ -135,9 +148,13 @@ def lowest_two(
     half_norms: Any,
     first: Any,
     stop: Any,
+    next_words: Any,
+    next_first: Any,
+    picks: Any,
+    next_at: Any,
 ) -> Any:
     """Each row's lowest score, next lowest, and best slot, over an even number of slots."""
-    scorer = _Scorer(e, tile, used, row_steps, [words, stride, steps, half_norms])
+    scorer = _Scorer(e, tile, used, row_steps, [words, stride, steps, half_norms], [next_words, next_first, picks, next_at])
     if HAS_PAIR_DOT:
         with e.ir.if_else(paired) as branches:
             for branch, is_paired in zip(branches, (True, False), strict=True):

@@ -103,8 +103,7 @@ def gather(e: Emitter, array: Any, offset: Any, offsets: Any) -> Any:
 
 @operation(nothing)
 def prefetch(e: Emitter, array: Any, offset: Any) -> None:
-    address = e.ir.bitcast(e.at(array, offset), ir.IntType(8).as_pointer())
-    e.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+    e.prefetch(e.at(array, offset))
 
 
 def _scalar_type(constructor: Any) -> Any:

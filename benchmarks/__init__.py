@@ -1,0 +1,1 @@
+"""dkmeans beside its peers. `python -m benchmarks --help` says how to run them."""

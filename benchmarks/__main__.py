@@ -1,0 +1,59 @@
+"""Run benchmarks, and write their tables into docs/performance.md."""
+
+import argparse
+import importlib
+import os
+import platform
+import re
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+SUITES = {
+    "lloyd": "lloyd.main_cases",
+    "lloyd-other": "lloyd.other_cases",
+}
+PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"
+
+
+def machine():
+    from dkmeans.kernels import target
+
+    yield f"{os.cpu_count()} cores ({target.CPU_NAME}, the {target.FORM} kernels), Python {platform.python_version()}."
+    found = []
+    for name in PACKAGES.split():
+        try:
+            found.append(f"{name} {version(name)}")
+        except PackageNotFoundError:
+            continue
+    yield ", ".join(found) + "."
+
+
+def write(name, lines):
+    """Replace what stands between a table's two markers."""
+    kept = []
+    for line in lines:
+        print(line, flush=True)
+        kept.append(line)
+    opening, closing = f"<!-- {name} -->\n", f"<!-- end of {name} -->"
+    pattern = re.compile(f"{opening}.*?{closing}", re.DOTALL)
+    PAGE.write_text(pattern.sub(lambda _: opening + "\n".join(kept) + "\n" + closing, PAGE.read_text()))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; all by default")
+    names = parser.parse_args().suites or list(SUITES)
+    if unknown := set(names) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    # The peers get their BLAS's best kernels, and every core.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.pop(name, None)
+    write("machine", machine())
+    for name in names:
+        module, function = SUITES[name].split(".")
+        write(name, getattr(importlib.import_module(f"benchmarks.{module}"), function)())
+
+
+if __name__ == "__main__":
+    main()
