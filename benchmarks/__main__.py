@@ -19,7 +19,10 @@ PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkme
 def machine():
     from dkmeans.kernels import target
 
-    yield f"{os.cpu_count()} cores ({target.CPU_NAME}, the {target.FORM} kernels), Python {platform.python_version()}."
+    yield (
+        f"{os.cpu_count()} cores ({target.CPU_NAME}, the {target.FORM} kernels), Python"
+        f" {platform.python_version()}."
+    )
     found = []
     for name in PACKAGES.split():
         try:
@@ -37,17 +40,26 @@ def write(name, lines):
         kept.append(line)
     opening, closing = f"<!-- {name} -->\n", f"<!-- end of {name} -->"
     pattern = re.compile(f"{opening}.*?{closing}", re.DOTALL)
-    PAGE.write_text(pattern.sub(lambda _: opening + "\n".join(kept) + "\n" + closing, PAGE.read_text()))
+    PAGE.write_text(
+        pattern.sub(lambda _: opening + "\n".join(kept) + "\n" + closing, PAGE.read_text())
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; all by default")
+    parser.add_argument(
+        "suites", nargs="*", metavar="suite", help=f"of {', '.join(SUITES)}; all by default"
+    )
     names = parser.parse_args().suites or list(SUITES)
     if unknown := set(names) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
     # The peers get their BLAS's best kernels, and every core.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+    for name in (
+        "OPENBLAS_CORETYPE",
+        "OPENBLAS_L2_SIZE",
+        "OPENBLAS_NUM_THREADS",
+        "OMP_NUM_THREADS",
+    ):
         os.environ.pop(name, None)
     write("machine", machine())
     for name in names:

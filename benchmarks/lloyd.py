@@ -5,7 +5,17 @@ import importlib.util
 import numpy as np
 
 from benchmarks import sets
-from benchmarks.measure import best_time, excess, figure, header, inertia, isolated, mean_ratio, row, times
+from benchmarks.measure import (
+    best_time,
+    excess,
+    figure,
+    header,
+    inertia,
+    isolated,
+    mean_ratio,
+    row,
+    times,
+)
 
 ITERATIONS = 20
 
@@ -22,7 +32,13 @@ def _estimator(kind, **more):
 def _faiss(rows, start, weights):
     import faiss
 
-    model = faiss.Kmeans(rows.shape[1], len(start), niter=ITERATIONS, max_points_per_centroid=len(rows), min_points_per_centroid=1)
+    model = faiss.Kmeans(
+        rows.shape[1],
+        len(start),
+        niter=ITERATIONS,
+        max_points_per_centroid=len(rows),
+        min_points_per_centroid=1,
+    )
     model.train(rows, weights=weights, init_centroids=start)
     return model.centroids, len(model.obj)
 
@@ -52,7 +68,10 @@ def _time(tool, name, k, dtype, is_weighted):
     few = np.linspace(0, len(rows) - 1, 2 * k + 1000).astype(int)
     fit(rows[few], start, None if weights is None else weights[few])  # Load libraries first.
     seconds, (centers, done) = best_time(lambda: fit(rows, start, weights))
-    return seconds * ITERATIONS / done, inertia(rows, centers) if tool in ("dkmeans", "scikit-learn") else None
+    return seconds * ITERATIONS / done, inertia(rows, centers) if tool in (
+        "dkmeans",
+        "scikit-learn",
+    ) else None
 
 
 TOOLS = ["dkmeans", "scikit-learn", "Elkan", "faiss", "intelex", "SuperKMeans"]
@@ -77,7 +96,13 @@ def _table(cases):
         seconds = [found[tool][0] if tool in found else None for tool in TOOLS]
         ratios.append(min(filter(None, seconds[1:])) / seconds[0])
         label = sets.title(name) + f", {dtype}" * (dtype != "float32") + ", weighted" * is_weighted
-        yield row(label, k, *map(figure, seconds), times(ratios[-1]), excess(found["dkmeans"][1], found["scikit-learn"][1]))
+        yield row(
+            label,
+            k,
+            *map(figure, seconds),
+            times(ratios[-1]),
+            excess(found["dkmeans"][1], found["scikit-learn"][1]),
+        )
     yield f"\nThe ratio to the fastest peer is {mean_ratio(ratios)}."
 
 

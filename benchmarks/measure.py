@@ -48,7 +48,10 @@ def excess(ours, theirs):
 
 
 def mean_ratio(ratios):
-    return f"{times(statistics.geometric_mean(ratios))} in geometric mean, and {times(min(ratios))} at worst"
+    return (
+        f"{times(statistics.geometric_mean(ratios))} in geometric mean, and {times(min(ratios))} at"
+        " worst"
+    )
 
 
 def row(*cells):

@@ -54,7 +54,9 @@ def tokens384():
     from safetensors.numpy import load_file
 
     model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    return load_file(hf_hub_download(model, "model.safetensors"))["embeddings.word_embeddings.weight"]
+    return load_file(hf_hub_download(model, "model.safetensors"))[
+        "embeddings.word_embeddings.weight"
+    ]
 
 
 def blobs32():
@@ -116,7 +118,9 @@ def patches_zarr(copies):
     path = FOLDER / f"patches_x{copies}.zarr"
     if not path.exists():
         draft = path.with_suffix(".draft")
-        array = zarr.create_array(draft, shape=(0, 64), chunks=(2**15, 64), dtype="f4", overwrite=True)
+        array = zarr.create_array(
+            draft, shape=(0, 64), chunks=(2**15, 64), dtype="f4", overwrite=True
+        )
         for rows in noisy_patches(copies):
             array.append(rows)
         draft.rename(path)

@@ -43,7 +43,7 @@ class Drawn(NamedTuple):
     rows: Array
 
     def pick(self, index: Array) -> "Drawn":
-        return Drawn(*(field[index] for field in self))
+        return Drawn._make(field[index] for field in self)
 
 
 @dataclass(frozen=True)

@@ -84,4 +84,5 @@ def exact_sums(matrix: Array, found: Range, power: int = 1) -> Array:
     scan_sums(as_rows(matrix), 2.0**shift, power == 2, np.ldexp(1.0, units), totals)
     places = np.array([1 << (unit - units[-1]) for unit in units], object)
     sums: Array = places @ totals[:, : matrix.shape[1]].astype(object)
-    return sums * Fraction(2) ** (units[-1] - power * shift)
+    sums *= Fraction(2) ** (units[-1] - power * shift)
+    return sums

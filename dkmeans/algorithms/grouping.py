@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dkmeans.algorithms.space import Space
-from dkmeans.kernels.arrays import Floats, Ints
+from dkmeans.kernels.arrays import Array, Floats, Ints, OwnsArrays
 from dkmeans.kernels.codes import code_words
 
 _MIN_GROUP_SHIFT = 3
@@ -63,7 +63,7 @@ def choose_pruning(
 
 
 @dataclass(frozen=True)
-class Grouping:
+class Grouping(OwnsArrays):
     """`labels` lists the clusters in slot order, with near centres in the same group."""
 
     pruning: Pruning
@@ -87,7 +87,7 @@ def group_centers(centers: Floats, space: Space, pruning: Pruning) -> Grouping:
     return Grouping(pruning, members)
 
 
-def _halve(points: np.ndarray, members: Ints, size: int) -> Ints:
+def _halve(points: Array, members: Ints, size: int) -> Ints:
     """Split along the widest direction, again and again, until each part is one group."""
     if len(members) <= size:
         return members

@@ -90,7 +90,8 @@ class Lloyd:
         is_full = occupied.all()
         if not is_full and self.rules.empty == "error":
             raise EmptyClusterError(
-                f"Cluster {occupied.argmin()} has no rows at iteration {len(history) + 1}, and empty='error'."
+                f"Cluster {occupied.argmin()} has no rows at iteration {len(history) + 1}, and"
+                " empty='error'."
             )
         if (
             about_anchors > _CANCELLATION_LIMIT * within

@@ -12,7 +12,7 @@ from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.survey import checked_weight_range, find_fault
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.errors import InputError
-from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, aligned, round_up
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, round_up
 from dkmeans.kernels.distances import ROWS_AT_ONCE, all_distances
 from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.target import LANES
@@ -26,7 +26,7 @@ def fill_labels(nearest: Nearest, block: Block, out: Ints) -> None:
         assigned.labels(out[start : start + len(assigned.block.rows)])
 
 
-class Ruler:
+class Ruler(OwnsArrays):
     """Squared distances from rows to every centre, in the space's units."""
 
     def __init__(self, centers: Array, space: Space) -> None:
@@ -53,8 +53,9 @@ class Ruler:
         buffer = aligned(
             (round_up(max(_BUFFER_BYTES // (8 * width), 16), ROWS_AT_ONCE), width), np.float64
         )
-        panels = np.require(self.panels, requirements="W")
-        all_distances(as_rows(rows), space.origin, space.factors, panels, buffer, root_scale, out)
+        all_distances(
+            as_rows(rows), space.origin, space.factors, self.panels, buffer, root_scale, out
+        )
 
 
 class Cost:

@@ -80,7 +80,7 @@ class Nearest:
     def panel(self) -> Panel:
         space, grouping = self.space, self.grouping
         n_clusters, n_columns = len(self.centers), space.n_columns
-        centers = self.centers.take(grouping.labels, axis=0)
+        centers = np.asarray(self.centers).take(grouping.labels, axis=0)
         codes = empty_codes(n_clusters, n_columns)
         rows = as_rows(np.ascontiguousarray(centers[:, :n_columns]))
         in_range = encode(rows, space.origin, space.factors, codes, encoding_buffer(n_columns))
@@ -103,8 +103,8 @@ class Nearest:
         codes = _encode(_unweighted(rows), self.space, empty_codes(*rows.shape))
         work = _Workspace(len(rows), codes, 1, self.grouping.n_groups)
         assign(as_rows(rows), codes, self.panel, work.bounds, _NO_DRIFT, work.scratch)
-        slots, upper, lower = (array.reshape(-1)[: len(rows)] for array in work.bounds)
-        return slots, upper, lower
+        slots, upper, lower = work.bounds
+        return slots[: len(rows)], upper[: len(rows)], lower.reshape(-1)[: len(rows)]
 
     def _drift(self, earlier: Floats | None) -> Drift:
         n_bounds, shift, uses_gaps = self.grouping.pruning

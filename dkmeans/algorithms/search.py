@@ -1,6 +1,5 @@
 """The default start: k-means++ and breathing on a weighted core, then Lloyd on the sample."""
 
-
 from dkmeans.algorithms.breathing import Effort, breathe
 from dkmeans.algorithms.draws import derive_seed, generator
 from dkmeans.algorithms.plusplus import plus_plus

@@ -66,7 +66,8 @@ class SecondLook:
         order = order[np.cumsum(stands_for[order]) * rate <= _UNSEEN_ROWS]
         far = drawn.pick(order)
         weights = far.weights * stands_for[order] * self.whole.ledger.weight_scale
-        distances, centers, gains = far.squared_distances, [], []
+        distances, gains = far.squared_distances, []
+        centers: list[Floats] = []
         if len(order):
             candidates = far.rows[np.argsort(-far.priorities, kind="stable")[:_MAX_CANDIDATES]]
             to_candidates = Ruler(candidates, space).squares(far.rows)

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Array, Floats, Ints, padded
+from dkmeans.kernels.arrays import Array, Floats, Ints, OwnsArrays, padded
 from dkmeans.kernels.distances import summing_plan
 
 _EXTENT_BITS = 48  # The data's extent is about 2**48 units: high in float32's range, yet safe.
 
 
 @dataclass(frozen=True)
-class Space:
+class Space(OwnsArrays):
     """A distance is |(x - c) * factors| / unit. The arrays are padded to whole vectors.
 
     `unit` is a power of two, which changes no rounding but keeps squares in range. `origin`
@@ -58,7 +58,8 @@ def column_factors(n_rows: int, moments: Array | None, feature_weights: Floats) 
     if moments is None:
         return factors
     variances = (moments[1] - moments[0] ** 2 / n_rows) / max(n_rows - 1, 1)
-    return factors / np.array([_root(variance) or 1.0 for variance in variances])
+    factors /= [_root(variance) or 1.0 for variance in variances]
+    return factors
 
 
 def _root(square: Fraction) -> float:

@@ -11,7 +11,7 @@ from dkmeans.algorithms.exact import Range, digit_bits, digit_units
 from dkmeans.algorithms.nearest import Assigned
 from dkmeans.algorithms.space import Space
 from dkmeans.blocks import Memo, recall
-from dkmeans.kernels.arrays import Floats, Longs, aligned, padded, round_up
+from dkmeans.kernels.arrays import Array, Floats, Longs, OwnsArrays, aligned, padded, round_up
 from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.sums import MOVES_AT_ONCE, Digits, line_length, retally, summarise
 from dkmeans.kernels.target import LANES, TILE
@@ -43,15 +43,15 @@ class Clusters(NamedTuple):
     figures: Floats  # Weights, and sums of squares about the anchors, the means and the centres.
 
     @property
-    def weights(self) -> Floats:
+    def weights(self) -> Any:
         return self.figures[0]
 
     @property
-    def about_means(self) -> Floats:
+    def about_means(self) -> Any:
         return self.figures[2]
 
     @property
-    def about_centers(self) -> Floats:
+    def about_centers(self) -> Any:
         return self.figures[3]
 
 
@@ -94,7 +94,7 @@ class Ledger:
         return Digits(units, np.array([scales, before]), len(squares), 2.0**bits, self.weight_scale)
 
 
-class Tally:
+class Tally(OwnsArrays):
     """The stage that totals assigned rows. With a memo, only rows that changed cluster count.
 
     Squares are summed about fixed `anchors`, so that a row which stays adds nothing new.
@@ -113,7 +113,7 @@ class Tally:
     def chunk(self, assigned: Assigned, so_far: Totals | None, memo: Memo | None) -> Totals:
         block, grouping = assigned.block, assigned.nearest.grouping
 
-        def uncounted() -> np.ndarray:
+        def uncounted() -> Array:
             return np.full(len(assigned.slots), -1, np.int32)
 
         if memo is None:

@@ -26,17 +26,32 @@ def _count(number: int, noun: str) -> str:
 def sizes_line(sizes: list[int]) -> str:
     if len(sizes) <= _LISTED_SIZES:
         return "Cluster sizes: " + " ".join(f"{size:,}" for size in sizes)
-    return f"Cluster sizes: {min(sizes):,} to {max(sizes):,}, median {sorted(sizes)[len(sizes) // 2]:,}"
+    return (
+        f"Cluster sizes: {min(sizes):,} to {max(sizes):,}, median"
+        f" {sorted(sizes)[len(sizes) // 2]:,}"
+    )
 
 
 def model_lines(facts: dict[str, Any]) -> Iterator[str]:
-    yield f"{_count(facts['k'], 'cluster')} of {_count(facts['rows'], 'row')} x {_count(facts['columns'], 'column')}"
-    yield f"{_count(facts['iterations'], 'iteration')}, {_count(facts['passes'], 'read')} of the input; stopped as {_STOPS[facts['stop_reason']]}"
+    yield (
+        f"{_count(facts['k'], 'cluster')} of {_count(facts['rows'], 'row')} x"
+        f" {_count(facts['columns'], 'column')}"
+    )
+    yield (
+        f"{_count(facts['iterations'], 'iteration')}, {_count(facts['passes'], 'read')} of the"
+        f" input; stopped as {_STOPS[facts['stop_reason']]}"
+    )
     if (facts["sample_rows"] or facts["rows"]) < facts["rows"]:
-        yield f"The start came from a sample of {facts['sample_rows']:,} rows; these figures cover every row"
+        yield (
+            f"The start came from a sample of {facts['sample_rows']:,} rows; these figures cover"
+            " every row"
+        )
     yield sizes_line(facts["sizes"])
     share = f" ({facts['between_ss'] / facts['total_ss']:.1%})" if facts["total_ss"] else ""
-    yield f"Sums of squares: total {facts['total_ss']:.7g}, within (inertia) {facts['inertia']:.7g}, between {facts['between_ss']:.7g}{share}"
+    yield (
+        f"Sums of squares: total {facts['total_ss']:.7g}, within (inertia) {facts['inertia']:.7g},"
+        f" between {facts['between_ss']:.7g}{share}"
+    )
     if facts["remark"]:
         yield facts["remark"]
 
@@ -68,14 +83,23 @@ def inspect_lines(facts: dict[str, Any]) -> Iterator[str]:
         chunks = (
             f", in chunks of {_count(facts['chunk_rows'], 'row')}" if facts["chunk_rows"] else ""
         )
-        yield f"{_count(facts['rows'], 'row')} x {_count(facts['columns'], 'column')} of {facts['dtype']} ({facts['bytes'] / 1e6:,.1f} MB){chunks}"
+        yield (
+            f"{_count(facts['rows'], 'row')} x {_count(facts['columns'], 'column')} of"
+            f" {facts['dtype']} ({facts['bytes'] / 1e6:,.1f} MB){chunks}"
+        )
         yield f"Plan for k={plan['k']} in {plan['memory_limit'] / 1e6:,.0f} MB:"
-        yield f"  {_count(plan['blocks'], 'block')} in {_count(plan['tasks'], 'task')}, on {_count(plan['threads'], 'thread')}"
+        yield (
+            f"  {_count(plan['blocks'], 'block')} in {_count(plan['tasks'], 'task')}, on"
+            f" {_count(plan['threads'], 'thread')}"
+        )
         yield f"  {plan['rows_kept_in_memory'] / facts['rows']:.0%} of the rows stay in memory"
         yield f"  the start comes from {_count(plan['sample_rows'], 'row')}"
         return
     if "checkpoint_iteration" in facts:
-        yield f"An unfinished fit, at iteration {facts['checkpoint_iteration']}. Run its command again to resume it."
+        yield (
+            f"An unfinished fit, at iteration {facts['checkpoint_iteration']}. Run its command"
+            " again to resume it."
+        )
         yield _settings_line(facts["checkpoint_settings"])
     elif "holds" not in facts:
         yield "An unfinished fit, with no checkpoint yet."

@@ -111,10 +111,10 @@ class Cluster:
             for span in plan.spans
         }
 
-    def _place(self, span: Span, address: str) -> tuple[list[BlockSpec], Future, list[Future]]:
-        futures: dict[Future, int] = {}
+    def _place(self, span: Span, address: str) -> tuple[list[BlockSpec], Any, list[Any]]:
+        futures: dict[Any, int] = {}
 
-        def submit(name: str, make: Any) -> Future:
+        def submit(name: str, make: Any) -> Any:
             # Submitted, not scattered: the scheduler can make it again when a worker dies.
             key = f"{name}-{uuid.uuid4().hex}"
             return self.client.submit(make, key=key, workers=[address], allow_other_workers=True)

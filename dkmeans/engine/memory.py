@@ -60,8 +60,9 @@ class Room(NamedTuple):
         size += self.spent
         needed = size + (self.held if self.is_strict else min(self.held, size))
         return BudgetError(
-            f"Too little memory: {self.owner} allows {self.limit / 1e6:,.4g} MB, and this job needs at least "
-            f"{math.ceil(1.03 * needed / 1e6) + 4} MB ({what_for}). Raise memory_limit (--memory-limit)."
+            f"Too little memory: {self.owner} allows {self.limit / 1e6:,.4g} MB, and this job needs"
+            f" at least {math.ceil(1.03 * needed / 1e6) + 4} MB ({what_for}). Raise memory_limit"
+            " (--memory-limit)."
         )
 
 

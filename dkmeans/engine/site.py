@@ -2,15 +2,14 @@
 
 import math
 import sys
-from contextlib import ExitStack
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from dkmeans.blocks import Needs
 from dkmeans.engine.memory import UNMEASURED, Budget, Room
 from dkmeans.engine.plan import BLOCK_BYTES, Worker, useful_threads
-from dkmeans.engine.staging import Stash, evaluate
-from dkmeans.engine.threads import default_threads
+from dkmeans.engine.staging import Stash, evaluate, of_bands
+from dkmeans.engine.threads import default_threads, map_on_threads
 from dkmeans.errors import InputError
 from dkmeans.sources import Lazy, Source
 
@@ -22,13 +21,14 @@ def active_client() -> Any:
     """The current `distributed.Client`, if there is one and we are not inside one of its tasks."""
     if "distributed" not in sys.modules:
         return None
-    from distributed import default_client
-    from distributed.worker import thread_state
+    from distributed import default_client, get_worker
 
-    try:
-        return None if hasattr(thread_state, "key") else default_client()
-    except ValueError:
+    with suppress(ValueError):
+        get_worker()
         return None
+    with suppress(ValueError):
+        return default_client()
+    return None
 
 
 class Site(ExitStack):
@@ -98,12 +98,15 @@ class Site(ExitStack):
                 2 * chunk_bytes, f"for the program and chunks of {chunk_bytes / 1e6:,.3g} MB"
             )
         threads = min(max(int(self.room.free / 2 / max(in_flight, 1)), 1), self.threads)
-        stash = Stash(
-            min(0.75 * self.room.free, self.room.free - threads * in_flight) - 2 * BLOCK_BYTES, self
-        )
+        stash = self._stash(array.nbytes)
         source = evaluate(given, stash, threads)
         self.spend(stash.used)
         return source
+
+    def _stash(self, size: float) -> Stash:
+        """Room for `size` bytes (NaN: unknown). What cannot all fit goes straight to disk."""
+        allowance = self.room.free / 2 - BLOCK_BYTES
+        return Stash(0 if size > allowance else allowance, self)
 
     def _is_tall(self, source: Source) -> bool:
         """Whether it is stored by column, so that one chunk's rows are too many to read at once."""
@@ -112,12 +115,16 @@ class Site(ExitStack):
 
     def _restaged(self, source: Source) -> Source:
         """Decode each chunk once, into files from which any rows can be read."""
-        import dask.array
-
-        arrays = [getattr(part, "array", None) for part in source.parts]
-        if any(array is None for array in arrays):
+        if 4 * source.tile_bytes > self.room.free or not all(
+            hasattr(p, "tiles") for p in source.parts
+        ):
             return source
-        stacked = dask.array.concatenate(
-            [dask.array.from_array(a, a.chunks, name=False) for a in arrays]
-        )
-        return self._numbered(Lazy(stacked, replace(source, local=True)))
+        stash = self._stash(source.n_rows * source.row_bytes)
+        threads = min(max(int(self.room.free / 8 / source.tile_bytes), 1), self.threads)
+        bands = [
+            map_on_threads(lambda read: stash.put(read(), source.dtype), band, threads)
+            for part in source.parts
+            for band in part.tiles()
+        ]
+        self.spend(stash.used)
+        return of_bands(source, bands)

@@ -106,19 +106,25 @@ class Stash:
 
 def evaluate(lazy: Lazy, stash: Stash, threads: int) -> Source:
     """Compute each block of a Dask array once, and keep it."""
-    import dask
+    from dask.base import compute
+    from dask.delayed import delayed
     from threadpoolctl import threadpool_limits
 
-    put = dask.delayed(stash.put, name="stash", pure=False)
+    put = delayed(stash.put, name="stash", pure=False)
     blocks = lazy.array.to_delayed()
     tasks = [put(block, lazy.template.dtype) for block in blocks.ravel()]
     with threadpool_limits(1):  # The array's own tasks may call BLAS, on every one of our threads.
-        kept = iter(dask.compute(*tasks, scheduler="threads", num_workers=threads, traverse=False))
+        kept = iter(compute(*tasks, scheduler="threads", num_workers=threads, traverse=False))
     bands = [list(itertools.islice(kept, blocks.shape[1])) for _ in blocks]
+    return of_bands(lazy.template, bands)
+
+
+def of_bands(template: Source, bands: list[list[tuple[Any, int]]]) -> Source:
+    """A source whose parts are runs of rows, each stashed as one tile or several."""
     parts = [
         band[0][0] if len(band) == 1 else SideBySide([tile for tile, _ in band]) for band in bands
     ]
-    return lazy.template.with_parts(parts, [band[0][1] for band in bands])
+    return template.with_parts(parts, [band[0][1] for band in bands])
 
 
 class Gathered:

@@ -31,7 +31,9 @@ class BlockSpec(NamedTuple):
     def read(self) -> Block:
         weights = _NO_WEIGHTS
         if self.weights:
-            weights = np.require(read_pieces(self.weights, _FLOAT64)[:, 0], requirements="CAW")
+            weights = np.require(
+                read_pieces(self.weights, _FLOAT64)[:, 0], requirements=["C", "A", "W"]
+            )
         return Block(self.first_row, read_pieces([self.piece], self.dtype), weights)
 
 
@@ -108,7 +110,9 @@ def run_span(
     """Fold the stage over a span, and pick out the `wanted` rows."""
     # Taken out while in use, so that a task which fails, or runs twice at once, spoils nothing.
     memo = keep.memos.pop("idle", {}) if keep.has_memo else None
-    partial, taken, pinned = None, [], []
+    partial = None
+    taken: list[Block] = []
+    pinned: list[Block] = []
     for block in keep.blocks or _read(specs, pace.reads_ahead):
         if stage is not None:
             partial = stage.chunk(block, partial, memo)

@@ -142,7 +142,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.start_inertias_ = np.array(model.start_inertias)
         self.skipped_share_, self.seed_ = model.skipped_share, model.settings["random_state"]
         self._n_features_out, self.n_features_in_ = solution.centers.shape
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if model.feature_names:
             self.feature_names_in_ = np.array(model.feature_names, object)
 
@@ -200,7 +200,7 @@ def load(path: str | os.PathLike[str]) -> KMeans:
     from dkmeans.fitting.stored import load_model
 
     model, labels = load_model(path)
-    given = {} if model.given_centers is None else {"init": model.given_centers}
+    given: dict[str, Any] = {} if model.given_centers is None else {"init": model.given_centers}
     estimator = KMeans(**model.settings | given)
     estimator._adopt(model, labels)
     return estimator

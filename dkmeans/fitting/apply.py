@@ -22,7 +22,8 @@ def open_for(model: Model, data: Any, absent_chunks: str) -> Source | Lazy:
     n_columns = (opened.template if isinstance(opened, Lazy) else opened).n_columns
     if n_columns != model.space.n_columns:
         raise InputError(
-            f"X has {n_columns} features, but KMeans is expecting {model.space.n_columns} features as input."
+            f"X has {n_columns} features, but KMeans is expecting {model.space.n_columns} features"
+            " as input."
         )
     return opened
 
@@ -50,7 +51,9 @@ def single_pass_engine(
     site: Site, model: Model, data: Source | Lazy, weights: Source | Lazy | None
 ) -> Engine:
     """An engine that keeps nothing, since it is to make one pass."""
-    needs = pass_needs(*model.solution.centers.shape[::-1], pruning=None)._replace(keeps_rows=False)
+    needs = pass_needs(model.space.n_columns, len(model.solution.sizes), None)._replace(
+        keeps_rows=False
+    )
     engine = Engine(site, *site.settle(data, weights), needs)
     site.callback(engine.close)
     return engine

@@ -33,7 +33,8 @@ class Loop:
         self.is_short = len(prepared.distinct) < settings.n_clusters  # Of distinct rows.
         if self.is_short and settings.empty == "error":
             raise EmptyClusterError(
-                f"There are only {len(prepared.distinct)} distinct rows for {settings.n_clusters} clusters, and empty='error'."
+                f"There are only {len(prepared.distinct)} distinct rows for {settings.n_clusters}"
+                " clusters, and empty='error'."
             )
         tol = settings.tol if prepared.is_sampled else 0
         rules = Rules(settings.max_iter, tol, "keep" if self.is_short else settings.empty)
@@ -152,7 +153,9 @@ class Loop:
             return
         self._tell(Began("Writing labels", self.engine.n_rows))
         nearest = Nearest(
-            padded(best.centers), self.prepared.ledger.space, self._last and self._last.grouping
+            padded(best.centers),
+            self.prepared.ledger.space,
+            self._last.grouping if self._last else None,
         )
         self.engine.fold(Assigning(nearest, Together(tuple(sinks))))
 

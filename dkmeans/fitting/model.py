@@ -32,7 +32,8 @@ class Solution:
     @classmethod
     def of(cls, state: State) -> "Solution":
         clusters, ledger = state.clusters, state.tally.ledger
-        assert clusters is not None and state.stop_reason is not None
+        assert clusters is not None
+        assert state.stop_reason is not None
         points, weights = ledger.space.points(clusters.means), clusters.weights
         points -= np.einsum("i,ij", weights, points) / weights.sum()
         total = clusters.about_means.sum() + np.einsum("i,ij,ij", weights, points, points)
@@ -101,8 +102,8 @@ class Model:
         if self.n_distinct is None:
             return None
         return (
-            f"The input has only {self.n_distinct} distinct rows, so only {self.n_distinct} clusters "
-            f"exist; the other {len(self.solution.sizes) - self.n_distinct} are empty."
+            f"The input has only {self.n_distinct} distinct rows, so only {self.n_distinct}"
+            f" clusters exist; the other {len(self.solution.sizes) - self.n_distinct} are empty."
         )
 
     def with_centers(self, centers: Array) -> "Model":

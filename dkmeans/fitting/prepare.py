@@ -47,7 +47,8 @@ def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> No
         )
     if not isinstance(settings.init, str) and settings.init.shape != (k, n_columns):
         raise SettingsError(
-            f"init has shape {settings.init.shape}, but {k} centres of {n_columns} columns are needed."
+            f"init has shape {settings.init.shape}, but {k} centres of {n_columns} columns are"
+            " needed."
         )
     if settings.feature_weights is not None and len(settings.feature_weights) != n_columns:
         raise SettingsError(
@@ -80,7 +81,7 @@ def prepare(
         if size < n_rows
         else np.arange(n_rows)
     )
-    if size == n_rows and source.is_direct and weights is None:
+    if size == n_rows and source.is_direct and len(source.parts) == 1 and weights is None:
         found, rows, row_weights = survey.finalise(engine.fold(survey)), source.parts[0], NO_WEIGHTS
     else:
         gathered = Gathered(numbers, source, weights is not None, Stash(shares.for_sample, site))
@@ -114,7 +115,7 @@ def prepare(
         _, distinct, distinct_weights = engine.fold(Distinct(k, factors))
         if sample is not None and len(distinct) == k:
             sample = _varied_sample(whole, distinct, distinct_weights, settings.random_state or 0)
-    starts = sample and Starts(whole, sample, distinct)
+    starts = Starts(whole, sample, distinct) if sample else None
     return Prepared(
         engine,
         ledger,

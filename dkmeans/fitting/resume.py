@@ -64,8 +64,8 @@ class Run:
         ]
         why = f"other settings ({'; '.join(changes)})" if changes else "other input"
         raise StoreError(
-            f"{self.store.root} holds a run with {why}. Pass overwrite=True (--overwrite) to replace it, "
-            "or choose another path."
+            f"{self.store.root} holds a run with {why}. Pass overwrite=True (--overwrite) to"
+            " replace it, or choose another path."
         )
 
     def _matches(self, entry: Entry) -> bool:
@@ -93,7 +93,9 @@ class Run:
 
     def final_stamp(self) -> str | None:
         if stamp(self._paths) != self._stamp:
+            self.store.drop_checkpoints()  # Their passes may have read either version.
             raise InputError(
-                "The input's files changed during the fit, so its result was not stored. Run it again."
+                "The input's files changed during the fit, so its result was not stored. Run it"
+                " again."
             )
         return self._stamp if self._all_in_files else None

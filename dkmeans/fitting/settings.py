@@ -54,49 +54,59 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    n_clusters: Whole = Field(8, ge=1, le=MAX_CLUSTERS, description="The number of clusters.")
-    init: Any = Field(
-        "auto",
-        description=f"The start: {', '.join(START_NAMES)}; or centres, from an earlier fit or an array.",
+    n_clusters: Whole = Field(
+        default=8, ge=1, le=MAX_CLUSTERS, description="The number of clusters."
     )
-    n_init: Whole = Field(1, ge=1, description="Starts to run; the lowest inertia is kept.")
-    max_iter: Whole = Field(300, ge=1, description="The most centre updates over all rows.")
+    init: Any = Field(
+        default="auto",
+        description=(
+            f"The start: {', '.join(START_NAMES)}; or centres, from an earlier fit or an array."
+        ),
+    )
+    n_init: Whole = Field(default=1, ge=1, description="Starts to run; the lowest inertia is kept.")
+    max_iter: Whole = Field(default=300, ge=1, description="The most centre updates over all rows.")
     tol: float = Field(
-        1e-4,
+        default=1e-4,
         ge=0,
         allow_inf_nan=False,
-        description="Stop when moving the centres would lower inertia by less than this share. "
-        "At 0, stop when no label changes.",
+        description=(
+            "Stop when moving the centres would lower inertia by less than this share. "
+            "At 0, stop when no label changes."
+        ),
     )
     algorithm: Literal["auto", "lloyd", "hamerly", "elkan"] = Field(
-        "auto", description="Which bounds skip distances. All give the same result."
+        default="auto", description="Which bounds skip distances. All give the same result."
     )
     empty: Literal["relocate", "keep", "error"] = Field(
-        "relocate",
-        description="What becomes of a centre with no rows; relocate moves it to the worst-served row.",
+        default="relocate",
+        description=(
+            "What becomes of a centre with no rows; relocate moves it to the worst-served row."
+        ),
     )
     scale: Literal["standard"] | None = Field(
-        None, description="Measure distances between z-scores."
+        default=None, description="Measure distances between z-scores."
     )
-    feature_weights: Any = Field(None, description="A weight for each column's squared difference.")
+    feature_weights: Any = Field(
+        default=None, description="A weight for each column's squared difference."
+    )
     absent_chunks: Literal["error", "fill"] = Field(
-        "error",
+        default="error",
         description="Whether a zarr chunk that is not there is an error, or holds the fill value.",
     )
-    random_state: Whole | None = Field(None, ge=0, description="The seed.")
+    random_state: Whole | None = Field(default=None, ge=0, description="The seed.")
     checkpoint: str | None = Field(
-        None, min_length=1, description="The run store, for checkpoints and the result."
+        default=None, min_length=1, description="The run store, for checkpoints and the result."
     )
     overwrite: bool = Field(
-        False, description="Replace a run that has other settings or other input."
+        default=False, description="Replace a run that has other settings or other input."
     )
     memory_limit: int | None = Field(
-        None,
+        default=None,
         gt=0,
         description="The memory budget of each process, such as 1GB. By default, from the machine.",
     )
     n_threads: Whole | None = Field(
-        None,
+        default=None,
         ge=1,
         le=1024,
         description="Threads to use on this machine. By default, one for each core.",
@@ -163,8 +173,9 @@ def validate(**values: Any) -> Settings:
         return Settings(**values)
     except ValidationError as error:
         problems = (
-            f"{problem['loc'][0]} {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}, "
-            f"not {problem['input']!r:.80}."
+            f"{problem['loc'][0]}"
+            f" {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}, not"
+            f" {problem['input']!r:.80}."
             for problem in error.errors()
         )
         raise SettingsError(" ".join(problems)) from None

@@ -47,6 +47,7 @@ def load_model(path: Location) -> tuple[Model, Callable[[], Any]]:
 def _refuse_to_replace(store: RunWriter, kind: str) -> None:
     """Only an earlier output of the same kind is replaced unasked: a fit may have taken days."""
     latest = store.latest()
+    store.result()  # Refuses a damaged store.
     if "checkpoint" in latest or ("result" in latest and latest["result"]["facts"]["kind"] != kind):
         what = (
             "a fit"
@@ -56,7 +57,8 @@ def _refuse_to_replace(store: RunWriter, kind: str) -> None:
             )
         )
         raise StoreError(
-            f"{store.root} holds {what}. Pass overwrite=True (--overwrite) to replace it, or choose another path."
+            f"{store.root} holds {what}. Pass overwrite=True (--overwrite) to replace it, or choose"
+            " another path."
         )
 
 

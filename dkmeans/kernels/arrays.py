@@ -13,6 +13,7 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Longs = NDArray[np.int64]
 Ints = NDArray[np.int32]
+Index = Any  # An int64 inside a kernel, where Python's and NumPy's integers are one type.
 
 _CACHE_LINE = 64
 
@@ -36,3 +37,16 @@ def padded(values: Array) -> Floats:
     result = aligned((*values.shape[:-1], round_up(columns, LANES)), np.float64)
     result[..., :columns] = values
     return result
+
+
+class OwnsArrays:
+    """Unpickles with writable arrays. Read-only ones would have every kernel compiled again."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({name: _writable(value) for name, value in state.items()})
+
+
+def _writable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return np.require(value, requirements=["A", "W", "E"])
+    return value._make(map(_writable, value)) if hasattr(value, "_make") else value

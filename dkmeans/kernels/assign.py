@@ -115,7 +115,9 @@ def _score_every_group(
         best = runner_up = own_second = full(np.inf, np.float32, TILE)
         slots = full(0, np.int32, TILE)
         for group in range(panel.n_groups):
-            low, second, slot = score_group(panel, group, work.tile, steps, (codes.words, start, picks, at + TILE))
+            low, second, slot = score_group(
+                panel, group, work.tile, steps, (codes.words, start, picks, at + TILE)
+            )
             store(work.floors, group * TILE, low)
             wins = low < best
             runner_up = minimum(minimum(runner_up, second), maximum(low, best))
@@ -242,7 +244,9 @@ def _score_failed_groups(
         floors = lower[group]
         for at in range(first, stop, TILE):
             squares, steps = load_tile(codes, start, work.picks, at, False, work.tile)
-            low, second, slot = score_group(panel, group, work.tile, steps, (codes.words, start, work.picks, at + TILE))
+            low, second, slot = score_group(
+                panel, group, work.tile, steps, (codes.words, start, work.picks, at + TILE)
+            )
             errors = row_errors(panel, squares)
             store(work.lanes, 0, at_most(low, errors, panel.slack))
             store(work.lanes, TILE, at_least(low, errors, panel.slack))

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Array, Floats, Ints, Singles
+from dkmeans.kernels.arrays import Array, Floats, Index, Ints, Singles
 from dkmeans.kernels.codes import TINY, Codes, Slack
 from dkmeans.kernels.distances import squared_distance
 from dkmeans.kernels.jit import inline
 from dkmeans.kernels.rows import Rows
 from dkmeans.kernels.target import TILE
 from dkmeans.kernels.tiles import lowest_two, transpose
-from dkmeans.kernels.vectors import Vec, full, gather, load, maximum, muladd, prefetch, sqrt, where
+from dkmeans.kernels.vectors import Vec, full, gather, load, maximum, muladd, sqrt, where
 
 
 class Panel(NamedTuple):
@@ -46,7 +46,9 @@ def load_tile(codes: Codes, first: int, picks: Array, at: int, in_order: bool, t
 
 
 @inline
-def score_group(panel: Panel, group: int, tile: Ints, steps: Vec, upcoming: tuple[Ints, int, Array, int]) -> Any:
+def score_group(
+    panel: Panel, group: int, tile: Ints, steps: Vec, upcoming: tuple[Ints, int, Array, int]
+) -> Any:
     """The lowest two scores of each row in a group, and the slot of the lowest.
 
     `upcoming` says where the next tile's rows are, as the arguments of `load_tile` do.
@@ -89,12 +91,12 @@ def settle(
     rows: Rows,
     row: int,
     panel: Panel,
-    slot: int,
+    slot: Index,
     reach: Any,
     floors: Singles,
-    at: int,
+    at: Index,
     stack: Floats,
-) -> int:
+) -> Index:
     """Decide a close call in float64, among `slot` and the groups whose `floors[:, at]` reach."""
     nearest, winner = np.inf, slot
     for group in range(-1, panel.n_groups):

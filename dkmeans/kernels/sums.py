@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Array, Floats, Ints, Longs
+from dkmeans.kernels.arrays import Array, Floats, Index, Ints, Longs
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.rows import Rows, widen
 from dkmeans.kernels.target import LANES, TILE
@@ -53,7 +53,7 @@ def line_length(n_padded_columns: int, digits: Digits) -> int:
 
 
 @inline
-def add_into(totals: Longs, at: int, digit: Vec) -> None:
+def add_into(totals: Longs, at: Index, digit: Vec) -> None:
     store(totals, at, load(totals, at, LANES) + digit)
 
 
@@ -83,7 +83,7 @@ def _scalar_digits(value: float, digits: Digits, first: int) -> Vec:
 
 @inline
 def _move(
-    rows: Rows, row: int, weight: float, old: int, new: int,
+    rows: Rows, row: Index, weight: float, old: Index, new: Index,
     anchors: Floats, factors: Floats, digits: Digits, totals: Longs,
 ) -> None:  # fmt: skip
     """Add a row to cluster `new`, and take it from `old` unless that is negative."""
@@ -137,7 +137,9 @@ def retally(
         while at < min(rows.n_rows, start + 2**30) and n_moves < MOVES_AT_ONCE:
             changed = bitmask(load(slots, at, TILE) != load(counted, at, TILE))
             if changed:
-                n_moves = append_lanes(moves, n_moves, at - start, changed & lanes_before(rows.n_rows, at))
+                n_moves = append_lanes(
+                    moves, n_moves, at - start, changed & lanes_before(rows.n_rows, at)
+                )
             at += TILE
         for i in range(-ahead, n_moves):
             if i + ahead < n_moves:

@@ -2,8 +2,8 @@
 
 from numba.core import codegen, config
 
-CPU_NAME: str = config.CPU_NAME or codegen.ll.get_host_cpu_name()  # type: ignore[attr-defined]
-_features = config.CPU_FEATURES  # type: ignore[attr-defined]
+CPU_NAME: str = config.CPU_NAME or codegen.ll.get_host_cpu_name()
+_features = config.CPU_FEATURES
 FEATURES: list[str] = (codegen.get_host_cpu_features() if _features is None else _features).split(
     ","
 )

@@ -57,7 +57,14 @@ class _Scorer:
     """Emits the scores |centre|^2 / 2 - row . centre, and keeps each row's lowest two."""
 
     def __init__(
-        self, e: Emitter, tile: Any, used: Any, row_steps: Any, centers: list[Any], upcoming: list[Any]) -> None:
+        self,
+        e: Emitter,
+        tile: Any,
+        used: Any,
+        row_steps: Any,
+        centers: list[Any],
+        upcoming: list[Any],
+    ) -> None:
         self.e, self.tile, self.used = e, tile, used
         self.upcoming, self.n_fetched = upcoming, e.variable(I64(0))
         self.words, self.stride, self.steps, self.half_norms = centers
@@ -154,7 +161,14 @@ def lowest_two(
     next_at: Any,
 ) -> Any:
     """Each row's lowest score, next lowest, and best slot, over an even number of slots."""
-    scorer = _Scorer(e, tile, used, row_steps, [words, stride, steps, half_norms], [next_words, next_first, picks, next_at])
+    scorer = _Scorer(
+        e,
+        tile,
+        used,
+        row_steps,
+        [words, stride, steps, half_norms],
+        [next_words, next_first, picks, next_at],
+    )
     if HAS_PAIR_DOT:
         with e.ir.if_else(paired) as branches:
             for branch, is_paired in zip(branches, (True, False), strict=True):

@@ -132,7 +132,8 @@ def concatenate(sources: Sequence[Source]) -> Source:
     for other in sources:
         if other.n_columns != first.n_columns:
             raise InputError(
-                f"{other.paths[0]} has {other.n_columns} columns, but {first.paths[0]} has {first.n_columns}."
+                f"{other.paths[0]} has {other.n_columns} columns, but {first.paths[0]} has"
+                f" {first.n_columns}."
             )
     return replace(
         first.with_parts([s.parts[0] for s in sources], [s.n_rows for s in sources]),

@@ -1,8 +1,12 @@
 """zarr arrays, in format 2 or 3."""
 
+import asyncio
+import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +24,46 @@ _DECODE_BYTES = 2**24
 _ABSENT = 2**64 - 1  # In a shard's index.
 
 
+class _OnThisThread(ThreadPoolExecutor):
+    """Runs each job where it is submitted. asyncio accepts no other class of executor."""
+
+    def submit(self, job: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(job(*arguments, **keywords))
+        return future
+
+
+def _get(array: Any, selection: Any) -> Array:
+    """Read and decode local files on the calling thread.
+
+    zarr's own threads would pass the job's thread count, and the allocator would keep a few
+    chunks' worth of freed memory for each of them, outside the budget.
+    """
+    if not isinstance(array.store, LocalStore) or asyncio._get_running_loop():
+        return np.asarray(array[selection])
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.set_default_executor(_OnThisThread())
+        return np.asarray(loop.run_until_complete(array.async_array.getitem(selection)))
+
+
 @dataclass(frozen=True)
 class ZarrPart:
     array: Any
 
     def __getitem__(self, rows: slice) -> Array:
+        return self._checked(rows, None)
+
+    def tiles(self) -> list[list[Callable[[], Array]]]:
+        """A reader for each chunk, by row and then by column."""
+        rows, columns = (
+            [slice(start, min(start + step, size)) for start in range(0, size, step)]
+            for size, step in zip(self.array.shape, self.array.chunks, strict=True)
+        )
+        return [[functools.partial(self._checked, r, c) for c in columns] for r in rows]
+
+    def _checked(self, rows: slice, columns: slice | None) -> Array:
         try:
-            return self._read(rows)
+            return self._read(rows) if columns is None else _get(self.array, (rows, columns))
         except Exception as error:  # Each codec has errors of its own.
             if isinstance(error, MemoryError):
                 raise
@@ -43,12 +80,12 @@ class ZarrPart:
             or array.chunks[1] >= array.shape[1]
             or column_bytes * array.shape[1] <= _DECODE_BYTES
         ):
-            return np.asarray(array[rows])
+            return _get(array, rows)
         # zarr decodes many chunks at once, which tall ones would not fit in memory for.
         width = array.chunks[1] * max(_DECODE_BYTES // (column_bytes * array.chunks[1]), 1)
         result = np.empty((rows.stop - rows.start, array.shape[1]), array.dtype)
         for column in range(0, array.shape[1], width):
-            result[:, column : column + width] = array[rows, column : column + width]
+            result[:, column : column + width] = _get(array, (rows, slice(column, column + width)))
         return result
 
 
@@ -56,7 +93,7 @@ def open_zarr(path: Path) -> Any:
     """The array at a path, or the only matrix in the group there."""
     try:
         node = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
-        arrays = {} if isinstance(node, zarr.Array) else dict(node.members(max_depth=None))
+        members = {} if isinstance(node, zarr.Array) else dict(node.members(max_depth=None))
     except (ValueError, OSError, TypeError, KeyError) as error:
         raise InputError(f"{path} is not a zarr array ({error}).") from error
     if isinstance(node, zarr.Array):
@@ -64,7 +101,7 @@ def open_zarr(path: Path) -> Any:
     if "dkmeans" in node.attrs:
         raise InputError(f"{path} is a dkmeans run, not data. Name an array in it to use that.")
     arrays = {
-        name: array for name, array in sorted(arrays.items()) if isinstance(array, zarr.Array)
+        name: array for name, array in sorted(members.items()) if isinstance(array, zarr.Array)
     }
     matrices = [array for array in arrays.values() if array.ndim == 2]
     if len(matrices) == 1:
@@ -98,10 +135,10 @@ def check_chunks(array: Any) -> None:
     for key, place, chunk_shape in _absent_chunks(array):
         first = place[0] * chunk_shape[0]
         raise InputError(
-            f"Chunk {key} of {array.store_path} is absent (rows {first} to "
-            f"{min(first + chunk_shape[0], array.shape[0]) - 1}). It may be lost, or zarr may have left it out "
-            f"because it held only the fill value, {array.fill_value}. To read absent chunks as the fill value, "
-            'pass absent_chunks="fill" (--absent-chunks fill).'
+            f"Chunk {key} of {array.store_path} is absent (rows {first} to"
+            f" {min(first + chunk_shape[0], array.shape[0]) - 1}). It may be lost, or zarr may have"
+            f" left it out because it held only the fill value, {array.fill_value}. To read absent"
+            ' chunks as the fill value, pass absent_chunks="fill" (--absent-chunks fill).'
         )
 
 

@@ -84,7 +84,8 @@ class LabelWriter:
             if sum(len(labels) for _, labels in pieces) == stop - start:
                 if not (self.folder / "zarr.json").exists():
                     raise StoreError(
-                        f"A worker cannot see {self.folder}. The output must be on a shared file system."
+                        f"A worker cannot see {self.folder}. The output must be on a shared file"
+                        " system."
                     )
                 in_order = [
                     labels for _, labels in sorted(waiting.pop(index), key=lambda piece: piece[0])

@@ -39,7 +39,8 @@ class RunReader:
         found = format_of(root)
         if found not in (None, FORMAT):
             raise StoreError(
-                f"{root} has format {found}, and this dkmeans reads format {FORMAT}. Upgrade dkmeans."
+                f"{root} has format {found}, and this dkmeans reads format {FORMAT}. Upgrade"
+                " dkmeans."
             )
         self.exists = found is not None
 
@@ -57,6 +58,10 @@ class RunReader:
 
     def result(self) -> Entry | None:
         named = self.latest().get("result")
+        if named is None and (self.root / "centers").exists():
+            raise StoreError(
+                f"{self.root} is damaged: the record of its result is lost or fails its checksum."
+            )
         entry = named and self.journal.get(named)
         if named and not entry:
             raise StoreError(
@@ -167,6 +172,11 @@ class RunWriter(RunReader):
         named = self.journal.put(entry, self._work / f"checkpoint-{self._next_number}.npz")
         self._commit({**(self._committed[-1].body if self._committed else {}), "checkpoint": named})
         self._prune(keeps_drafts=True)
+
+    def drop_checkpoints(self) -> None:
+        body = self._committed[-1].body if self._committed else {}
+        self._commit({name: named for name, named in body.items() if name != "checkpoint"})
+        self._committed = self._committed[-1:]
 
     def label_writer(self, n_rows: int) -> LabelWriter:
         """A new array for labels, in place of any that was not published."""

@@ -1,0 +1,74 @@
+"""Plain float64 references, and data for the tests."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import zarr
+
+from dkmeans.engine import plan
+
+
+def squared_distances(rows, centers, factors=1.0):
+    rows = np.asarray(rows, np.float64)
+    return np.stack([(((rows - center) * factors) ** 2).sum(axis=1) for center in centers], axis=1)
+
+
+def plain_lloyd(rows, centers, iterations, weights=None):
+    """Centres after some iterations. An empty cluster keeps its centre."""
+    rows, centers = np.asarray(rows, np.float64), np.array(centers, np.float64)
+    weights = np.ones(len(rows)) if weights is None else weights
+    for _ in range(iterations):
+        labels = squared_distances(rows, centers).argmin(axis=1)
+        for cluster in np.unique(labels[weights > 0]):
+            members = labels == cluster
+            centers[cluster] = np.average(rows[members], axis=0, weights=weights[members])
+    return centers
+
+
+def blobs(n_rows, n_columns, n_blobs, seed=0, spread=10.0):
+    rng = np.random.default_rng(seed)
+    means = rng.normal(size=(n_blobs, n_columns)) * spread
+    return means[rng.integers(n_blobs, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
+
+
+def to_zarr(path, rows, chunks="auto", **options):
+    zarr.create_array(
+        path, data=rows, chunks=chunks, config={"write_empty_chunks": True}, **options
+    )
+    return str(path)
+
+
+def assert_same_fit(model, expected):
+    """Bit for bit."""
+    assert model.cluster_centers_.tobytes() == expected.cluster_centers_.tobytes()
+    assert model.inertia_ == expected.inertia_
+    assert model.history_ == expected.history_
+    np.testing.assert_array_equal(np.asarray(model.labels_), np.asarray(expected.labels_))
+
+
+@contextmanager
+def small_blocks(block_bytes=2**13, kept_bytes=0):
+    """Treat small input as large: many blocks and threads, and little kept between passes."""
+    with mock.patch.multiple(
+        plan, BLOCK_BYTES=block_bytes, _SPAN_BYTES=4 * block_bytes,
+        _KEPT_SHARE=kept_bytes / 2**40, _THREAD_NANOSECONDS=1,
+    ):  # fmt: skip
+        yield
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "dkmeans", *map(str, arguments)]
+
+
+def run_json(*arguments):
+    done = subprocess.run(command(*arguments, "--json"), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def files_under(folder):
+    return {str(path): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}

@@ -1,0 +1,70 @@
+"""Kernels check no index, so run them with an unreadable page after every array."""
+
+import ctypes
+import math
+import mmap
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pytest
+
+from dkmeans import KMeans
+from tests.helpers import blobs
+
+
+def fenced(shape, dtype=float):
+    shape = (shape,) if np.isscalar(shape) else shape
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    usable = (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
+    assert (
+        ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + usable), mmap.PAGESIZE, 0)
+        == 0
+    )
+    return np.ndarray(shape, dtype, pages, usable - size)
+
+
+def fit_fenced():
+    from dkmeans.algorithms import measure, nearest, plusplus, tally
+    from dkmeans.kernels import arrays, assign, codes
+
+    KMeans(2).fit(blobs(50, 2, 2))  # Load the kernels first.
+    for module in (measure, nearest, plusplus, tally, arrays, assign, codes):
+        module.aligned = fenced
+    np.zeros = np.empty = fenced
+    fits = 0
+    for n_rows, n_columns, k in [
+        (1, 1, 1),
+        (33, 3, 3),
+        (4200, 2, 70),
+        (4300, 13, 41),
+        (1100, 130, 25),
+    ]:
+        for dtype, algorithm in [
+            ("u1", "elkan"),
+            ("f4", "hamerly"),
+            ("f8", "lloyd"),
+            ("f2", "elkan"),
+        ]:
+            rows = fenced((n_rows, n_columns), dtype)
+            rows[:] = np.abs(blobs(n_rows, n_columns, 9))
+            model = KMeans(
+                k,
+                init="k-means++",
+                algorithm=algorithm,
+                scale="standard",
+                n_threads=1,
+                random_state=0,
+            )
+            model.fit(rows, sample_weight=np.ones(n_rows) if dtype == "f2" else None)
+            assert model.transform(rows).shape == (len(model.predict(rows)), k)
+            fits += 1
+    return fits
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+def test_no_kernel_runs_past_an_array():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(fit_fenced).result() == 20
