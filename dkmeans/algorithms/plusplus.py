@@ -28,6 +28,7 @@ def plus_plus(rows: Array, weights: Floats, space: Space, n_clusters: int, seed:
     greedy_seeds(
         points, scaled, generator(seed, "k-means++").random((n_clusters, TRIALS)), chosen,
         scaled.copy(), aligned((TRIALS, size), np.float32), np.empty((TRIALS, RUN), np.float32),
-        np.empty(size // RUN), np.empty((n_columns, TRIALS), np.float32), np.empty(TRIALS, np.int64),
+        np.empty(size // RUN), np.empty((n_columns, TRIALS), np.float32),
+        np.empty(TRIALS, np.int64),
     )  # fmt: skip
     return padded(rows[chosen])

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dkmeans.algorithms.breathing import Merge, cheapest_merges, merged
+from dkmeans.algorithms.breathing import cheapest_merges, merged
 from dkmeans.algorithms.draws import Drawn, WorstServed, derive_seed
+from dkmeans.algorithms.lloyd import State
 from dkmeans.algorithms.measure import Ruler
 from dkmeans.algorithms.sample import Problem, chance_of_draw
 from dkmeans.algorithms.tally import Clusters
@@ -14,6 +15,8 @@ from dkmeans.kernels.arrays import Floats, padded
 _UNSEEN_ROWS = 16  # "Far" is where the sample is expected to have fewer rows than this.
 _MAX_CANDIDATES = 512
 _HOPEFUL_SHARE = 0.25  # Of Ward's cost, which falls once the other centres have adjusted.
+_MARGIN = 1.1  # For the error of estimates from samples.
+_LEAST_GAIN = 5e-4  # Of the inertia: moving centres costs more reads.
 
 
 def draw_size(n_columns: int, n_clusters: int) -> int:
@@ -42,19 +45,23 @@ class SecondLook:
         sure, hopeful = (
             int((gains[: len(costs)] > share * costs).sum()) for share in (1, _HOPEFUL_SHARE)
         )
+        if not hopeful:
+            return None
         for count in sorted({hopeful, sure} - {0}, reverse=True):
-            means, loss = self._without(clusters, merges[:count])
-            if count == sure or gains[:count].sum() > loss:
-                return np.concatenate([means, far[:count]])
+            settled = self._settle(merged(clusters, merges[:count]).means)
+            if count == sure or gains[:count].sum() > _MARGIN * self._loss(clusters, settled):
+                return np.concatenate([settled.centers, far[:count]])
         return None
 
-    def _without(self, clusters: Clusters, merges: list[Merge]) -> tuple[Floats, float]:
-        """The centres that remain, settled on the sample, and what the merges cost all rows."""
-        fewer = merged(clusters, merges).means
-        before = self.sample.lloyd(fewer, 0, 0, "keep").cost
-        settled = self.sample.lloyd(fewer, 30, 1e-4, "keep")
-        regained = (before - settled.cost) / (before or 1) * clusters.about_means.sum()
-        return settled.centers, sum(merge.cost for merge in merges) - regained
+    def _settle(self, centers: Floats) -> State:
+        return self.sample.lloyd(centers, 50, 2e-5, "keep")
+
+    def _loss(self, clusters: Clusters, fewer: State) -> float:
+        """What all rows would lose with fewer centres, going by the sample."""
+        assert fewer.clusters is not None
+        scale = clusters.weights.sum() / fewer.clusters.weights.sum()
+        loss = scale * (fewer.cost - self._settle(clusters.means).cost)
+        return float(max(loss, 0) + _LEAST_GAIN * clusters.about_means.sum())
 
     def _far_centers(self, drawn: Drawn, n_clusters: int) -> tuple[Floats, Floats]:
         """Centres for the far rows, best first, and the cost that each removes."""

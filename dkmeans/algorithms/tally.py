@@ -123,8 +123,9 @@ class Tally(OwnsArrays):
             lines = recall(memo, "totals", valid_for, self._no_lines)
             counted = recall(memo, ("counted", block.first_row), valid_for, uncounted)
         retally(
-            as_rows(block.rows), block.weights, assigned.slots, counted, grouping.labels, self.anchors,
-            self.ledger.space.factors, self.digits, lines, np.empty(MOVES_AT_ONCE + 2 * TILE, np.uint32),
+            as_rows(block.rows), block.weights, assigned.slots, counted, grouping.labels,
+            self.anchors, self.ledger.space.factors, self.digits, lines,
+            np.empty(MOVES_AT_ONCE + 2 * TILE, np.uint32),
         )  # fmt: skip
         return Totals(lines, assigned.n_scored + (0 if so_far is None else so_far.n_scored))
 

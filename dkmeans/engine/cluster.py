@@ -164,7 +164,7 @@ class Cluster:
             )
 
         graph, leaves, root = pass_graph(stage, spans, span_task)
-        # A message for each span is only worth its cost when there are rows to fetch, or reading to watch.
+        # A message for each span is worth its cost only to fetch rows, or to watch a read.
         is_watched = done is not None and (wanted is not None or not self.plan.is_resident)
         reports = {(f"report-{name}", i): spans[i].n_rows for name, i in leaves if is_watched}
         graph.update({key: Task(key, _taken, TaskRef(leaves[key[1]])) for key in reports})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dkmeans.blocks import Block, Memo, Needs, Partial, Stage
+from dkmeans.engine.memory import return_freed_memory
 from dkmeans.engine.plan import Plan, make_plan
 from dkmeans.engine.site import Site
 from dkmeans.engine.staging import Gathered
@@ -13,6 +14,8 @@ from dkmeans.engine.tasks import Span
 from dkmeans.engine.threads import Threads
 from dkmeans.kernels.arrays import Array, Floats, Longs
 from dkmeans.sources import Source
+
+_WORTH_TRIMMING = 2**24
 
 
 class _Collect:
@@ -74,6 +77,13 @@ class Engine:
             source, self.weights, needs, list(workers.values()), Cluster.task_nanoseconds, homes
         )
         self._runner = Cluster(plan, self._client, list(workers))
+
+    def forget(self) -> None:
+        """Free what tasks in this process have kept."""
+        for span in self.plan.spans:
+            span.keep.blocks, span.keep.memos = [], {}
+        if self.kept_here > _WORTH_TRIMMING:
+            return_freed_memory()
 
     def close(self) -> None:
         if self._runner is not None:

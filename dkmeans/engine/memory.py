@@ -1,14 +1,18 @@
 """How much memory a job may use in this process."""
 
+import ctypes
 import math
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from dkmeans.errors import BudgetError
+from dkmeans.kernels.assign import assign
+from dkmeans.kernels.jit import needs_compiling
 
-# Libraries that a job has yet to import, and the compiler's peak when the disk cache is cold.
-_STILL_TO_LOAD = 96 * 2**20
+_STILL_TO_LOAD = 96 * 2**20  # The kernels, and libraries that a job has yet to import.
+_COMPILER_BYTES = 96 * 2**20
 _DEFAULT_SHARE = 0.6
 
 
@@ -27,7 +31,7 @@ class Budget(NamedTuple):
         import psutil
 
         resident = psutil.Process().memory_info().rss
-        held = resident + _STILL_TO_LOAD
+        held = resident + _STILL_TO_LOAD + _COMPILER_BYTES * needs_compiling(assign)
         if self.limit is not None:
             return Room(self.limit, held, self.owns_process)
         free = min(
@@ -67,6 +71,12 @@ class Room(NamedTuple):
 
 
 UNMEASURED = Room(2**40, 0, True)  # For jobs too small to be worth a look at the machine.
+
+
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks for reuse, which would count against the budget twice."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:

@@ -15,7 +15,7 @@ _SMALLEST_BLOCK_BYTES = 2**18
 _SPAN_BYTES = 2**28  # Short enough to rebalance and retry.
 _WORKING_BYTES = 2**23  # A thread's scratch.
 _PARTIALS_IN_FLIGHT = 4
-_KEPT_SHARE = 0.9  # The rest of the spare memory is left to the allocator.
+_KEPT_SHARE = 0.85  # The rest of the spare memory is left to the allocator.
 _THREAD_NANOSECONDS = 1e5  # The least work that is worth waking a thread for.
 
 
@@ -156,7 +156,9 @@ def make_plan(
             )
         if share:
             spans += _keep(_split(share, count), index, kept, row_bytes, needs)
-    return Plan(spans, pace, is_held or all(span.keep.pins_rows for span in spans))
+    is_resident = is_held or all(span.keep.pins_rows for span in spans)
+    is_tight = any(worker.room.free < 2**32 for worker in workers)
+    return Plan(spans, pace._replace(trims=is_tight and not is_held), is_resident)
 
 
 def _keep(

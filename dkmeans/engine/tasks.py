@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dkmeans.blocks import Block, Memo, Stage
+from dkmeans.engine.memory import return_freed_memory
 from dkmeans.kernels.arrays import Longs
 from dkmeans.sources import Piece, read_pieces
 
@@ -74,6 +75,7 @@ class Pace(NamedTuple):
 
     threads: int
     reads_ahead: bool
+    trims: bool = False  # Whether memory is tight enough to hand back after each task.
 
 
 class Outcome(NamedTuple):
@@ -121,6 +123,8 @@ def run_span(
         if keep.pins_rows:
             pinned.append(block)
         del block
+    if pace.trims and not keep.blocks:
+        return_freed_memory()
     keep.blocks = pinned
     if memo is not None:
         keep.memos["idle"] = memo

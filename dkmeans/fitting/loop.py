@@ -63,7 +63,13 @@ class Loop:
                 Began("Finding a start" if self.n_starts == 1 else f"Finding start {start + 1}")
             )
             centers = starts.make(settings.init, derive_seed(settings.random_state, start))
+            self._free_the_search()
         return self.lloyd.start(centers)
+
+    def _free_the_search(self) -> None:
+        """The search borrows the memory that passes read into."""
+        if self.prepared.sample_engine is not None:
+            self.prepared.sample_engine.forget()
 
     def iterate(self) -> None:
         progress = self.progress
@@ -123,6 +129,7 @@ class Loop:
             self._n_scored += new.n_scored - state.n_scored
             if look and new.history and new.clusters:
                 better = look.better_centers(new.clusters, partials[1])
+                self._free_the_search()
                 new = (
                     new
                     if better is None

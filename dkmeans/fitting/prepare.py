@@ -35,6 +35,7 @@ class Prepared:
     fingerprint: str
     distinct: Array  # k distinct rows, or all that there are.
     starts: Starts | None  # None if the centres are given.
+    sample_engine: Engine | None
     is_sampled: bool  # Whether the input is larger than a sample of it.
 
 
@@ -106,7 +107,8 @@ def prepare(
     )
     ledger = Ledger(_space(typical, found, n_rows, settings), n_rows, found.values, found.weights)
     whole, factors = Problem(engine, ledger, hold), ledger.space.factors
-    sample = None if is_given else replace(whole, rows=hold(rows, row_weights, size))
+    held = None if is_given else hold(rows, row_weights, size)
+    sample = replace(whole, rows=held) if held else None
     if isinstance(rows, np.ndarray):
         distinct = rows[first_distinct(rows, row_weights, factors, k)]
     else:
@@ -123,6 +125,7 @@ def prepare(
         _fingerprint(source, found),
         distinct,
         starts,
+        held,
         sample_size(n_rows, n_columns, k) < n_rows,
     )
 

@@ -33,7 +33,7 @@ class Run:
         self._fingerprint = ""
 
     def open(self, settings: Settings) -> Settings:
-        """Read the store, and return the settings with their seed: the store's, if they had none."""
+        """Read the store. Return the settings, with the store's seed if they had none."""
         self._checkpoint = self.store.checkpoint()
         try:
             self._result = self.store.result()

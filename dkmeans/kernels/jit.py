@@ -36,6 +36,13 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(nogil=True, **_OPTIONS)(function))
 
 
+def needs_compiling(function: Any) -> bool:
+    """Whether a kernel is neither loaded nor on disk."""
+    folder = function.stats.cache_path
+    is_stored = folder and any(Path(folder).glob(f"*.{function.py_func.__qualname__}-*.nbi"))
+    return not (function.signatures or is_stored)
+
+
 def step(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -51,7 +51,8 @@ def _keep(
 @kernel
 def greedy_seeds(
     points: Singles, weights: Singles, uniforms: Floats, chosen: Longs,
-    costs: Singles, trials: Singles, sums: Singles, cumulative: Floats, candidates: Singles, drawn: Longs,
+    costs: Singles, trials: Singles, sums: Singles, cumulative: Floats,
+    candidates: Singles, drawn: Longs,
 ) -> None:  # fmt: skip
     """Fill `chosen`: each is the best of TRIALS draws. `costs` comes in as the weights."""
     n_runs, n_columns = points.shape[:2]

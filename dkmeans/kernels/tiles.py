@@ -109,7 +109,7 @@ class _Scorer:
                 self._keep(r, slot, score)
 
     def _prefetch(self) -> None:
-        """Ask for a cache line of the next tile's rows. One at a time, the wait hides behind sums."""
+        """Ask for one cache line of the next tile, so that the waits hide behind the sums."""
         e, b = self.e, self.e.ir
         words, first, picks, at = self.upcoming
         count = b.load(self.n_fetched)

@@ -19,7 +19,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 # VmHWM, since getrusage's peak carries over from the parent.
 MEASURED = """
 import atexit, re, sys
-atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], file=sys.stderr))
+peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+atexit.register(lambda: print(peak(), file=sys.stderr))
 from dkmeans.cli import main
 main()
 """
