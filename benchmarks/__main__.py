@@ -12,6 +12,14 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 SUITES = {
     "lloyd": "lloyd.main_cases",
     "lloyd-other": "lloyd.other_cases",
+    "default": "default_fit.kmeans",
+    "quality": "quality.table",
+    "streaming": "streaming.table",
+    "cluster": "cluster.table",
+    "minibatch": "default_fit.minibatch",
+    "predict": "default_fit.predict",
+    "transform": "default_fit.transform",
+    "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"
 

@@ -16,7 +16,7 @@ from dkmeans.errors import (
 )
 
 if TYPE_CHECKING:
-    from dkmeans.estimators import KMeans, load
+    from dkmeans.estimators import KMeans, MiniBatchKMeans, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "FewDistinctRowsWarning",
     "InputError",
     "KMeans",
+    "MiniBatchKMeans",
     "RunHeldError",
     "SettingsError",
     "StoreError",

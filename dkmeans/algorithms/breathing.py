@@ -16,15 +16,22 @@ from dkmeans.kernels.arrays import Floats
 
 _DISTANCES_AT_ONCE = 2**18
 _NUDGE = 0.01
+_FRESH_RUN = 1  # A run's first pass has no bounds and totals every row, so it counts twice.
 
 
 class Effort(NamedTuple):
     """How hard to search."""
 
-    passes: int  # No new breath starts after this many.
+    passes: float  # No new breath starts after this many.
     max_iter: int  # In each Lloyd run.
     tol: float
     patience: int  # Breaths in a row that may fail.
+
+
+class Found(NamedTuple):
+    centers: Floats
+    cost: float
+    passes: int
 
 
 class Merge(NamedTuple):
@@ -93,24 +100,29 @@ def _breathe_out(clusters: Clusters, space: Space, n_clusters: int) -> Floats:
 
 
 def _settled(state: State) -> tuple[float, Clusters]:
-    assert state.clusters is not None
-    return float(state.clusters.about_means.sum()), state.clusters
+    return float(state.final.about_means.sum()), state.final
 
 
-def breathe(problem: Problem, centers: Floats, effort: Effort, rng: np.random.Generator) -> Floats:
+def breathe(
+    problem: Problem,
+    centers: Floats,
+    effort: Effort,
+    rng: np.random.Generator,
+    depth: int | None = None,
+) -> Found:
     """Return centres that are at least as good."""
     space, n_clusters = problem.ledger.space, len(centers)
     state = problem.lloyd(centers, effort.max_iter, effort.tol)
     lowest, best = _settled(state)
-    depth = max(min(n_clusters // 2, 4), n_clusters // 8)
-    passes, failures = state.n_passes, 0
+    depth = depth or max(min(n_clusters // 2, 4), n_clusters // 8)
+    passes, failures = state.n_passes + _FRESH_RUN, 0
     while depth and lowest > 0 and passes < effort.passes and failures <= effort.patience:
         more = _breathe_in(best, space, depth, min(0.15 * failures, 0.6), rng)
         grown = problem.lloyd(more, effort.max_iter // 2, 3 * effort.tol, "keep")
         state = problem.lloyd(
             _breathe_out(_settled(grown)[1], space, n_clusters), effort.max_iter, effort.tol
         )
-        passes += grown.n_passes + state.n_passes
+        passes += grown.n_passes + state.n_passes + 2 * _FRESH_RUN
         cost, clusters = _settled(state)
         if cost < lowest * (1 - effort.tol):
             failures = 0
@@ -118,4 +130,4 @@ def breathe(problem: Problem, centers: Floats, effort: Effort, rng: np.random.Ge
             failures, depth = failures + 1, max(2 * depth // 3, min(depth, 1 + failures % 3))
         if cost < lowest:
             lowest, best = cost, clusters
-    return best.means
+    return Found(best.means, lowest, passes)

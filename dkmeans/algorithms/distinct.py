@@ -8,7 +8,7 @@ from dkmeans.blocks import Block, Memo
 from dkmeans.kernels.arrays import Array, Floats, Longs
 
 
-def _keys(rows: Array, factors: Floats) -> Array:
+def row_keys(rows: Array, factors: Floats) -> Array:
     """Each row as bytes that are equal where rows are at distance zero."""
     values = np.ascontiguousarray(rows[:, factors[: rows.shape[1]] > 0] + np.float64(0))  # No -0.0.
     return values.view(f"V{8 * values.shape[1]}")[:, 0]
@@ -22,7 +22,7 @@ def first_distinct(rows: Array, weights: Floats, factors: Floats, count: int) ->
         places = np.arange(start, min(start + size, len(rows)))
         if len(weights):
             places = places[weights[places] > 0]
-        keys = _keys(rows[places], factors)
+        keys = row_keys(rows[places], factors)
         if len(keys) > 2 * count:  # Mostly repeats, so let NumPy drop them.
             firsts = np.sort(np.unique(keys, return_index=True)[1])
             keys, places = keys[firsts], places[firsts]

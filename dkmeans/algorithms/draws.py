@@ -1,6 +1,7 @@
 """Random choices that are a function of the seed and the global row number alone."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from dkmeans.algorithms.nearest import Assigned
 from dkmeans.blocks import Memo
-from dkmeans.kernels.arrays import Array, Floats, Longs
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs
 
 
 def derive_seed(*parts: object) -> int:
@@ -38,57 +39,84 @@ class Drawn(NamedTuple):
 
     priorities: Floats
     numbers: Longs
+    labels: Ints
     squared_distances: Floats
     weights: Floats
     rows: Array
 
     def pick(self, index: Array) -> "Drawn":
-        return Drawn._make(field[index] for field in self)
+        return Drawn._make(field.take(index, axis=0) for field in self)
 
 
 @dataclass(frozen=True)
-class WorstServed:
-    """The stage that collects the `count` rows which add most to the inertia.
+class Highest(ABC):
+    """A stage that collects the `count` rows of highest priority, if that is above zero."""
+
+    count: int
+
+    @abstractmethod
+    def priorities(self, piece: Assigned, squared_distances: Floats) -> Floats: ...
+
+    def chunk(
+        self, assigned: Assigned, so_far: list[Drawn] | None, memo: Memo | None
+    ) -> list[Drawn]:
+        is_full = so_far and len(so_far[0].numbers) == self.count
+        lowest = so_far[0].priorities[-1] if so_far and is_full else 5e-324
+        block, figures = assigned.block, np.zeros((3, 0))  # Priorities, places and distances.
+        for piece in assigned.pieces():
+            distances = piece.squared_distances()
+            priorities = self.priorities(piece, distances)
+            found = np.flatnonzero(priorities >= lowest)
+            places = found + (piece.block.first_row - block.first_row)
+            figures = np.hstack([figures, [priorities[found], places, distances[found]]])
+            if figures.shape[1] > 2 * self.count:
+                figures = figures[:, _highest(figures[0], figures[1], self.count)]
+                lowest = figures[0, -1]
+        priorities, places, distances = figures[:, _highest(figures[0], figures[1], self.count)]
+        found = places.astype(np.int64)
+        drawn = Drawn(
+            priorities,
+            block.first_row + found,
+            assigned.nearest.grouping.labels[assigned.slots[found]],
+            distances,
+            block.weights[found] if len(block.weights) else np.ones(len(found)),
+            block.rows.take(found, axis=0),
+        )
+        return [drawn] if so_far is None else self.combine(so_far, [drawn] * bool(len(found)))
+
+    def combine(self, first: list[Drawn], second: list[Drawn]) -> list[Drawn]:
+        """Merge only now and then, since that copies every row."""
+        both = first + second
+        return (
+            [self.finalise(both)]
+            if sum(len(part.numbers) for part in both) > 2 * self.count
+            else both
+        )
+
+    def finalise(self, parts: list[Drawn]) -> Drawn:
+        joined = Drawn._make(map(np.concatenate, zip(*parts, strict=True)))
+        return joined.pick(_highest(joined.priorities, joined.numbers, self.count))
+
+
+@dataclass(frozen=True)
+class WorstServed(Highest):
+    """Collects the rows that add most to the inertia.
 
     With a seed, each cost is divided by a uniform number first. That is priority sampling
     (Duffield, Lund and Thorup 2007): a draw without replacement, in proportion to cost.
     """
 
-    count: int
     seed: int | None = None
 
-    def chunk(self, assigned: Assigned, so_far: Drawn | None, memo: Memo | None) -> Drawn:
-        for piece in assigned.pieces():
-            block, distances = piece.block, piece.squared_distances()
-            priorities = distances * block.weights if len(block.weights) else distances
-            if self.seed is not None:
-                priorities = priorities / uniforms(self.seed, block.first_row, len(distances))
-            is_full = so_far is not None and len(so_far.numbers) == self.count
-            lowest = so_far.priorities[-1] if so_far is not None and is_full else 5e-324
-            found = np.flatnonzero(priorities >= lowest)
-            if len(found) > self.count:
-                found = found[_highest(priorities[found], found, self.count)]
-            if so_far is None or len(found):
-                weights = block.weights[found] if len(block.weights) else np.ones(len(found))
-                drawn = Drawn(
-                    priorities[found],
-                    block.first_row + found,
-                    distances[found],
-                    weights,
-                    block.rows[found],
-                )
-                so_far = self._best(drawn) if so_far is None else self.combine(so_far, drawn)
-        assert so_far is not None
-        return so_far
-
-    def combine(self, first: Drawn, second: Drawn) -> Drawn:
-        return self._best(Drawn(*map(np.concatenate, zip(first, second, strict=True))))
-
-    def _best(self, drawn: Drawn) -> Drawn:
-        return drawn.pick(_highest(drawn.priorities, drawn.numbers, self.count))
+    def priorities(self, piece: Assigned, squared_distances: Floats) -> Floats:
+        block = piece.block
+        costs = squared_distances * block.weights if len(block.weights) else squared_distances
+        return (
+            costs if self.seed is None else costs / uniforms(self.seed, block.first_row, len(costs))
+        )
 
 
-def _highest(priorities: Floats, numbers: Longs, count: int) -> Longs:
+def _highest(priorities: Floats, numbers: Array, count: int) -> Longs:
     """The places of the `count` highest priorities; the lower row number wins a tie."""
     lowest = np.partition(priorities, -count)[-count] if len(priorities) > count else 0
     places = np.flatnonzero(priorities >= lowest)

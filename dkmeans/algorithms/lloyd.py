@@ -1,7 +1,7 @@
 """Lloyd's algorithm: assign every row, then move each centre to its rows' mean."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,14 @@ from dkmeans.algorithms.draws import WorstServed
 from dkmeans.algorithms.grouping import Grouping, Pruning, group_centers
 from dkmeans.algorithms.nearest import Assigned, Assigning, Nearest
 from dkmeans.algorithms.tally import Clusters, Ledger, Tally, Totals
+from dkmeans.algorithms.ties import Keeping, labeller_of, remembered
 from dkmeans.blocks import Block, RowBlocks, Stage, Together
 from dkmeans.errors import EmptyClusterError
-from dkmeans.kernels.arrays import Floats
+from dkmeans.kernels.arrays import Array, Floats
 
 # Sums of squares are taken about anchors, and lose a bit for each doubling of their size.
 _CANCELLATION_LIMIT = 2.0**12
+_LAST_GAIN = 30  # A pass seldom gains less than 1/30 of what the one before did.
 
 
 class Iteration(NamedTuple):
@@ -30,118 +32,142 @@ class Rules(NamedTuple):
     max_iter: int
     tol: float
     empty: str
+    ties: str = "lowest"
 
 
-@dataclass(frozen=True)
-class State:
+class State(NamedTuple):
     """A fit between passes. Once it has stopped, `clusters` describes the rows of `centers`."""
 
     centers: Floats
     tally: Tally
     grouping: Grouping
+    extra: dict[str, Array]  # Whatever else the algorithm needs after a resume.
     history: tuple[Iteration, ...] = ()
     gain: float = 0.0  # The share of the inertia that the last update removed.
     stop_reason: str | None = None
     clusters: Clusters | None = None
-    n_scored: int = 0  # Distances computed by this process, in `n_passes` passes.
+    n_scored: int = 0  # Distances computed since the start or resume, in `n_passes` passes.
     n_passes: int = 0
 
-    @cached_property
-    def nearest(self) -> Nearest:
-        return Nearest(self.centers, self.tally.ledger.space, self.grouping)
+    @property
+    def final(self) -> Clusters:
+        assert self.clusters is not None
+        return self.clusters
 
     @property
     def cost(self) -> float:
         """The inertia of a stopped fit, in the space's units."""
-        assert self.clusters is not None
-        return float(self.clusters.about_centers.sum())
+        return float(self.final.about_centers.sum())
 
 
 @dataclass(frozen=True)
 class Lloyd:
+    """Its public methods are all that the fit loop asks of an algorithm."""
+
     ledger: Ledger
     pruning: Pruning
     rules: Rules
 
     def start(self, centers: Floats, anchors: Floats | None = None) -> State:
         tally = Tally(self.ledger, centers if anchors is None else anchors)
-        return State(centers, tally, group_centers(centers, self.ledger.space, self.pruning))
+        return State(centers, tally, group_centers(centers, self.ledger.space, self.pruning), {})
+
+    def needs_no_pass(self, state: State) -> bool:
+        """Whether the next step is `advance`, and not `stage` and `finalise`."""
+        return False
+
+    def advance(self, state: State) -> State:
+        return state
 
     def may_stop(self, state: State) -> bool:
         """Whether the coming pass is likely enough to be the last to write labels in it."""
-        return len(state.history) >= self.rules.max_iter or state.gain < 30 * self.rules.tol
+        return (
+            len(state.history) >= self.rules.max_iter or state.gain <= _LAST_GAIN * self.rules.tol
+        )
+
+    def assigning(self, state: State, *stages: Stage[Assigned, Any]) -> Stage[Block, list[Any]]:
+        """A pass in which stages see the labels of the state's next iteration."""
+        before, then = labeller_of(state.extra, self.ledger.space), Together(stages)
+        nearest = Nearest(state.centers, self.ledger.space, state.grouping)
+        return Assigning(nearest, then if before is None else Keeping(before, then))
 
     def stage(self, state: State, *riders: Stage[Assigned, Any]) -> Stage[Block, list[Any]]:
-        """The pass. Its result has the totals, then those of the `riders`, which see its labels."""
-        return Assigning(state.nearest, Together((state.tally, *riders)))
+        """The pass. Its result has the totals, then those of the `riders`."""
+        return self.assigning(state, state.tally, *riders)
 
-    def finalise(self, state: State, partials: list[Any], rows: RowBlocks) -> State:
-        totals: Totals = partials[0]
+    def finalise(self, state: State, result: list[Any], rows: RowBlocks) -> State:
+        totals: Totals = result[0]
         clusters = state.tally.finalise(totals, state.centers)
         _, about_anchors, within, before = clusters.figures.sum(axis=1).tolist()
-        tally, history, centers, gain, reason = (
-            state.tally,
-            state.history,
-            state.centers,
-            state.gain,
-            None,
-        )
-        occupied = clusters.weights > 0
-        is_full = occupied.all()
-        if not is_full and self.rules.empty == "error":
+        centers, tally, _, extra, history, gain, reason, *_ = state
+        if self.rules.empty == "error" and not clusters.weights.all():
             raise EmptyClusterError(
-                f"Cluster {occupied.argmin()} has no rows at iteration {len(history) + 1}, and"
-                " empty='error'."
+                f"Cluster {clusters.weights.argmin()} has no rows at iteration {len(history) + 1}, "
+                "and empty='error'."
             )
         if (
             about_anchors > _CANCELLATION_LIMIT * within
-            and (clusters.means != tally.anchors)[occupied].any()
+            and (clusters.means != tally.anchors)[clusters.weights > 0].any()
         ):
             tally = Tally(self.ledger, clusters.means)  # And make the same pass again.
-        elif len(history) >= self.rules.max_iter:
-            reason = "max_iter"
         else:
-            moved = clusters.means
-            if not is_full and self.rules.empty == "relocate":
-                moved = self._relocate(moved, np.flatnonzero(~occupied), state.grouping, rows)
             gain = 1 - within / before if before else 0.0
-            squares = clusters.about_means
-            if np.array_equal(moved, centers):
-                reason = "converged"
-            elif gain < self.rules.tol and moved is clusters.means:
-                reason, squares = (
-                    "tol",
-                    clusters.about_centers,
-                )  # Stay put, so these labels are final.
-            else:
-                centers = moved
-            history = (*history, self._record(squares, clusters))
-        n_scored = state.n_scored + totals.n_scored
+            centers, history, reason = self.update(state, clusters, gain, rows)
+        if self.rules.ties == "keep":
+            extra = extra | remembered(state.centers, result, self.ledger.space)
+        n_scored, n_passes = state.n_scored + totals.n_scored, state.n_passes + 1
         return State(
             centers,
             tally,
             state.grouping,
+            extra,
             history,
             gain,
             reason,
             clusters,
             n_scored,
-            state.n_passes + 1,
+            n_passes,
         )
 
-    def _record(self, squares: Floats, clusters: Clusters) -> Iteration:
+    def update(
+        self, state: State, clusters: Clusters, gain: float, rows: RowBlocks
+    ) -> tuple[Floats, tuple[Iteration, ...], str | None]:
+        """The next centres, the history, and the reason to stop if there is one."""
+        if len(state.history) >= self.rules.max_iter:
+            return state.centers, state.history, "max_iter"
+        moved, squares, reason = (
+            self.proposal(state, clusters, gain, rows),
+            clusters.about_means,
+            None,
+        )
+        if not np.count_nonzero(moved != state.centers):
+            reason = "converged"
+        elif gain < self.rules.tol and moved is clusters.means and self.rules.tol > 0:
+            # Stay put, so that this pass's labels are final.
+            moved, squares, reason = state.centers, clusters.about_centers, "tol"
+        return moved, (*state.history, self.record(squares, clusters.weights)), reason
+
+    def record(self, squares: Floats, weights: Floats) -> Iteration:
         ledger = self.ledger
-        scatter = ledger.unscaled(float((squares * clusters.weights).sum())) / ledger.weight_scale
-        return Iteration(ledger.unscaled(float(squares.sum())), scatter)
+        scatter = ledger.unscaled(math.fsum((squares * weights).tolist())) / ledger.weight_scale
+        return Iteration(ledger.unscaled(math.fsum(squares.tolist())), scatter)
 
-    def _relocate(self, means: Floats, empty: Any, grouping: Grouping, rows: RowBlocks) -> Floats:
-        space = self.ledger.space
+    def proposal(self, state: State, clusters: Clusters, gain: float, rows: RowBlocks) -> Floats:
+        """Where the centres should go: the very array of means, if they go there."""
+        return self.relocated(clusters.means, clusters, state.grouping, rows)
+
+    def relocated(
+        self, centers: Floats, clusters: Clusters, grouping: Grouping, rows: RowBlocks
+    ) -> Floats:
+        """The centres, with those of empty clusters moved to the worst-served rows."""
+        if self.rules.empty != "relocate" or np.count_nonzero(clusters.weights) == len(centers):
+            return centers
+        space, empty = self.ledger.space, np.flatnonzero(clusters.weights == 0)
         # More than are needed, since the worst rows may be copies of one another.
-        worst = rows.fold(
-            Assigning(Nearest(means, space, grouping), WorstServed(2 * len(empty) + 64))
-        )
+        stage = WorstServed(2 * len(empty) + 64)
+        worst = stage.finalise(rows.fold(Assigning(Nearest(centers, space, grouping), stage)))
         places = first_distinct(worst.rows, worst.weights, space.factors, len(empty))
-        moved = means.copy()
+        moved = centers.copy()
         moved[empty[: len(places)], : space.n_columns] = worst.rows[places]
         return moved
 

@@ -103,9 +103,7 @@ class Labelling:
     sink: Stage[tuple[int, Ints], Any]
 
     def chunk(self, assigned: Assigned, so_far: Any, memo: Memo | None) -> Any:
-        for piece in assigned.pieces(2**18):
-            so_far = self.sink.chunk((piece.block.first_row, piece.labels()), so_far, None)
-        return so_far
+        return self.sink.chunk((assigned.block.first_row, assigned.labels()), so_far, None)
 
     def combine(self, first: Any, second: Any) -> Any:
         return self.sink.combine(first, second)

@@ -80,7 +80,7 @@ class Nearest:
     def panel(self) -> Panel:
         space, grouping = self.space, self.grouping
         n_clusters, n_columns = len(self.centers), space.n_columns
-        centers = np.asarray(self.centers).take(grouping.labels, axis=0)
+        centers = self.centers.take(grouping.labels, axis=0)
         codes = empty_codes(n_clusters, n_columns)
         rows = as_rows(np.ascontiguousarray(centers[:, :n_columns]))
         in_range = encode(rows, space.origin, space.factors, codes, encoding_buffer(n_columns))
@@ -144,13 +144,37 @@ class Nearest:
 
         work = recall(memo, ("bounds", block.first_row), (space.key, grouping.key), new_workspace)
         scored = 0
-        if work.centers is None or not np.array_equal(work.centers, panel.centers):
+        if work.centers is None or np.count_nonzero(work.centers != panel.centers):
             drift = self._drift(work.centers)
             scored = assign(
                 as_rows(block.rows), work.codes, panel, work.bounds, drift, work.scratch
             )
             work.centers = panel.centers
         return Assigned(block, self, work.bounds.slots, scored)
+
+
+class BatchAssigner:
+    """Labels batch after batch of one size, in the same working space."""
+
+    def __init__(self, space: Space, centers: Floats, size: int) -> None:
+        self.nearest = Nearest(centers, space)
+        codes = empty_codes(size, space.n_columns)
+        self._work = _Workspace(size, codes, 0, self.nearest.grouping.n_groups)
+
+    def labels(self, centers: Floats, batch: Block) -> Ints:
+        """Padded to whole tiles, and valid until the next call."""
+        work, space = self._work, self.nearest.space
+        self.nearest = Nearest(centers, space, self.nearest.grouping)
+        _encode(batch, space, work.codes)
+        assign(
+            as_rows(batch.rows),
+            work.codes,
+            self.nearest.panel,
+            work.bounds,
+            _NO_DRIFT,
+            work.scratch,
+        )
+        return work.bounds.slots
 
 
 class Assigned:
@@ -173,8 +197,9 @@ class Assigned:
         distances_to(rows, panel.centers, self.slots, panel.factors, panel.plan, stack, out)
         return out
 
-    def pieces(self, size: int = 2**16) -> Iterator["Assigned"]:
+    def pieces(self) -> Iterator["Assigned"]:
         """The same rows in short runs, for stages that make arrays of a value a row."""
+        size = max(min(2**19 // self.block.rows.shape[1], 2**16), 64)
         for start in range(0, len(self.block.rows), size):
             yield Assigned(self.block.cut(start, start + size), self.nearest, self.slots[start:], 0)
 

@@ -3,16 +3,17 @@
 import numpy as np
 
 from dkmeans.algorithms.draws import generator
-from dkmeans.algorithms.space import Space
+from dkmeans.algorithms.tally import Ledger
 from dkmeans.kernels.arrays import Array, Floats, aligned, padded, round_up
 from dkmeans.kernels.seeding import RUN, TRIALS, greedy_seeds
 
 _VALUES_AT_ONCE = 2**17
 
 
-def plus_plus(rows: Array, weights: Floats, space: Space, n_clusters: int, seed: int) -> Floats:
+def plus_plus(rows: Array, weights: Floats, ledger: Ledger, n_clusters: int, seed: int) -> Floats:
     """Choose rows one by one: the best of several, drawn by their cost to those chosen so far."""
-    n_rows, n_columns = rows.shape
+    (n_rows, n_columns), space = rows.shape, ledger.space
+    discount = max(1 - n_rows / ledger.n_rows, 0.0)
     size = round_up(n_rows, RUN)
     points = aligned((size // RUN, n_columns, RUN), np.float32)
     step = round_up(_VALUES_AT_ONCE // n_columns + 1, RUN)
@@ -26,7 +27,8 @@ def plus_plus(rows: Array, weights: Floats, space: Space, n_clusters: int, seed:
     scaled[:n_rows] = weights / weights.max() if len(weights) else 1
     chosen = np.empty(n_clusters, np.int64)
     greedy_seeds(
-        points, scaled, generator(seed, "k-means++").random((n_clusters, TRIALS)), chosen,
+        points, scaled, generator(seed, "k-means++").random((n_clusters, TRIALS)),
+        discount, chosen,
         scaled.copy(), aligned((TRIALS, size), np.float32), np.empty((TRIALS, RUN), np.float32),
         np.empty(size // RUN), np.empty((n_columns, TRIALS), np.float32),
         np.empty(TRIALS, np.int64),

@@ -9,18 +9,32 @@ from dkmeans.algorithms.draws import Drawn, WorstServed, derive_seed, sample_num
 from dkmeans.algorithms.exact import range_of
 from dkmeans.algorithms.grouping import choose_pruning
 from dkmeans.algorithms.lloyd import Lloyd, Rules, State
+from dkmeans.algorithms.measure import fill_labels
 from dkmeans.algorithms.nearest import Assigning, Nearest
-from dkmeans.algorithms.tally import Ledger
+from dkmeans.algorithms.tally import Clusters, Ledger
 from dkmeans.blocks import Block, RowBlocks
-from dkmeans.kernels.arrays import Array, Floats
+from dkmeans.kernels.arrays import Array, Floats, Ints
 
 NO_WEIGHTS = np.zeros(0)
+_SLOW_GAIN = 0.01
+_STRIDE = 1.8
 
 
 def sample_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
     """Enough rows that a sample's centres are about 1e-4 from the whole input's, if they fit."""
-    wanted = min(max(4096 * n_clusters, 2**16), 2**25 // n_columns, max(2**18, n_rows // 8))
-    return min(n_rows, max(wanted, 32 * n_clusters))
+    wanted = max(min(4096 * n_clusters, 2**26 // n_columns, 2**21), min(2**16, 2**24 // n_columns))
+    size = max(wanted, 256 * n_clusters)
+    return size if 1.25 * size < n_rows else n_rows
+
+
+class _Hasty(Lloyd):
+    """Steps past the means while progress is slow. Any stride below 2 still lowers the inertia."""
+
+    def proposal(self, state: State, clusters: Clusters, gain: float, rows: RowBlocks) -> Floats:
+        moved = super().proposal(state, clusters, gain, rows)
+        if moved is clusters.means and self.rules.tol <= gain < _SLOW_GAIN:
+            return state.centers + _STRIDE * (moved - state.centers)
+        return moved
 
 
 @dataclass(frozen=True)
@@ -42,10 +56,16 @@ class Problem:
         pruning = choose_pruning(
             "auto", self.rows.n_rows, self.rows.n_columns, len(centers), np.inf
         )
-        return Lloyd(self.ledger, pruning, Rules(max_iter, tol, empty)).run(self.rows, centers)
+        return _Hasty(self.ledger, pruning, Rules(max_iter, tol, empty)).run(self.rows, centers)
+
+    def labels(self, centers: Floats, rows: Array) -> Ints:
+        out = np.empty(len(rows), np.int32)
+        fill_labels(Nearest(centers, self.ledger.space), Block(0, rows, NO_WEIGHTS), out)
+        return out
 
     def draw(self, nearest: Nearest, count: int, seed: int) -> Drawn:
-        return self.rows.fold(Assigning(nearest, WorstServed(count, seed)))
+        stage = WorstServed(count, seed)
+        return stage.finalise(self.rows.fold(Assigning(nearest, stage)))
 
     def uniform(self, size: int, seed: int) -> tuple[Array, Floats]:
         """`size` rows, or all if there are no more, and their weights."""

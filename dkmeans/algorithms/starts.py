@@ -9,7 +9,7 @@ from dkmeans.algorithms.draws import derive_seed, generator
 from dkmeans.algorithms.nearest import Assigning, Nearest
 from dkmeans.algorithms.plusplus import plus_plus
 from dkmeans.algorithms.sample import Problem
-from dkmeans.algorithms.search import core_of, core_size, search
+from dkmeans.algorithms.search import core_of, core_size, quick_search, search
 from dkmeans.algorithms.tally import Tally
 from dkmeans.kernels.arrays import Array, Floats, padded
 
@@ -24,22 +24,26 @@ class Starts:
     sample: Problem
     distinct: Array
 
-    def make(self, name: str, seed: int) -> Floats:
+    def make(self, name: str, n_clusters: int, seed: int) -> Floats:
         return {
             "auto": self._search,
+            "quick": self._quick,
             "k-means++": self._plus_plus,
             "k-means||": self._parallel,
             "random": self._random,
             "partition": self._partition,
             "box": self._box,
-        }[name](len(self.distinct), seed)
+        }[name](n_clusters, seed)
 
     def _search(self, n_clusters: int, seed: int) -> Floats:
         return search(self.sample, n_clusters, self.whole.rows.n_rows, seed)
 
+    def _quick(self, n_clusters: int, seed: int) -> Floats:
+        return quick_search(self.sample, n_clusters, seed)
+
     def _plus_plus(self, n_clusters: int, seed: int) -> Floats:
         rows, weights = core_of(self.sample, n_clusters, seed)
-        return plus_plus(rows, weights, self.sample.ledger.space, n_clusters, seed)
+        return plus_plus(rows, weights, self.sample.ledger, n_clusters, seed)
 
     def _parallel(self, n_clusters: int, seed: int) -> Floats:
         """k-means|| (Bahmani et al. 2012): draw 2k rows by cost in each of a few passes."""

@@ -8,10 +8,10 @@ import click
 from dkmeans import __version__
 from dkmeans.cli import summary
 from dkmeans.cli.exits import Commands
-from dkmeans.cli.options import cluster_options, json_option, setting_options, settings_from
+from dkmeans.cli.options import FIELDS, cluster_options, json_option, setting_options, settings_from
 from dkmeans.cli.progress import progress
 from dkmeans.cli.workers import cluster_for
-from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.settings import METHODS, Settings
 
 _BUDGET = ("absent_chunks", "memory_limit", "n_threads")
 
@@ -43,7 +43,8 @@ def _fit(
 
 @main.command("fit")
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@setting_options(*Settings.model_fields)
+@click.option("--method", type=click.Choice(list(METHODS)), default="kmeans", show_default=True)
+@setting_options(*FIELDS)
 @click.option("--weight", metavar="PATH", help="An array with a weight for each row.")
 @cluster_options
 @json_option

@@ -4,12 +4,17 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
 from dkmeans.errors import SettingsError
-from dkmeans.fitting.settings import START_NAMES, Settings, validate
+from dkmeans.fitting.settings import METHODS, START_NAMES, Settings, validate
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+# Where methods share a name, the first one's help and default are shown.
+FIELDS: dict[str, Any] = {}
+for _kind in METHODS.values():
+    FIELDS |= {name: field for name, field in _kind.model_fields.items() if name not in FIELDS}
 _FLAGS = {
     "n_clusters": ("-k", "--n-clusters"),
     "random_state": ("--seed",),
@@ -35,7 +40,7 @@ def _choices(annotation: Any) -> tuple[str, ...]:
 
 
 def _option(name: str) -> Callable[[Command], Command]:
-    field = Settings.model_fields[name]
+    field = FIELDS[name]
     details: dict[str, Any] = {"help": field.description, "show_default": True}
     if field.default is not None:
         details["default"] = field.default
@@ -69,6 +74,14 @@ json_option = click.option(
 
 def settings_from(values: dict[str, Any]) -> Settings:
     """Validate options, reading the lists and files that they name."""
+    context, kind = click.get_current_context(), METHODS[values.pop("method", "kmeans")]
+    for name in set(values) - set(Settings.model_fields):
+        if context.get_parameter_source(name) is ParameterSource.DEFAULT:
+            del values[name]
+        elif name not in kind.model_fields:
+            raise click.UsageError(
+                f"--{name.replace('_', '-')} is not an option of --method {kind.method}."
+            )
     if values.get("feature_weights"):
         values["feature_weights"] = values["feature_weights"].split(",")
     if values.get("init", "auto") not in START_NAMES:
@@ -81,4 +94,4 @@ def settings_from(values: dict[str, Any]) -> Settings:
             raise SettingsError(
                 f"--init should be one of {names}, or a path; {values['init']} does not exist."
             ) from None
-    return validate(**values)
+    return validate(kind, **values)

@@ -10,6 +10,8 @@ _LISTED_SIZES = 20
 _STOPS = {
     "converged": "no label changed",
     "tol": "the gain fell below tol",
+    "no_improvement": "the smoothed inertia stopped falling",
+    "partial_fit": "it was one step of partial_fit",
     "max_iter": "max_iter was reached",
     "few_distinct_rows": "every distinct row has a centre",
 }

@@ -103,7 +103,9 @@ class Engine:
         self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
         self.replan(self.needs)
 
-    def fold(self, stage: Stage[Block, Partial], gathered: Gathered | None = None) -> Partial:
+    def fold(
+        self, stage: Stage[Block, Partial] | None, gathered: Gathered | None = None
+    ) -> Partial:
         """Run one pass, and fill `gathered` on the way."""
         self.n_reads += not (self._is_warm and self.plan.is_resident)
         result: Partial = self._run(stage, self.plan.spans, gathered)

@@ -30,6 +30,7 @@ class Plan(NamedTuple):
     spans: list[Span]
     pace: Pace
     is_resident: bool  # After one pass, no other reads the source.
+    has_memos: bool
 
 
 class Sizing(NamedTuple):
@@ -130,7 +131,8 @@ def make_plan(
     threads = pace.threads * len(workers)
     n_tasks = threads * _tasks_per_thread(source.n_rows, threads, needs, task_nanoseconds)
     is_held = source.is_direct or homes is not None
-    if is_held and (weights is None or (weights.is_direct and weights.dtype == float)):
+    is_free = is_held and (weights is None or (weights.is_direct and weights.dtype == float))
+    if is_free:
         block_rows = max(block_rows, _SPAN_BYTES // 4 // max(source.row_bytes, 16))
     # Equal blocks, and enough of them to go round.
     grains = -(-source.n_rows // source.grain)
@@ -156,9 +158,17 @@ def make_plan(
             )
         if share:
             spans += _keep(_split(share, count), index, kept, row_bytes, needs)
+    if is_free and homes is None:
+        for span in spans:
+            span.keep.pins_rows = True  # They are views.
     is_resident = is_held or all(span.keep.pins_rows for span in spans)
     is_tight = any(worker.room.free < 2**32 for worker in workers)
-    return Plan(spans, pace._replace(trims=is_tight and not is_held), is_resident)
+    return Plan(
+        spans,
+        pace._replace(trims=is_tight and not is_held),
+        is_resident,
+        all(span.keep.has_memo for span in spans),
+    )
 
 
 def _keep(

@@ -73,6 +73,8 @@ class Threads:
         wanted: Longs | None,
         done: SpanDone | None,
     ) -> Any:
+        if len(spans) == 1 and done is None:  # Small fits make many such passes.
+            return run_span(stage, spans[0].blocks, spans[0].keep, None, self.plan.pace).partial
         pace, lock = self.plan.pace, threading.Lock()
 
         def run_one(span: Span) -> Outcome:

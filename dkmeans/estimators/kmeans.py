@@ -1,32 +1,15 @@
-"""KMeans, with scikit-learn's conventions."""
+"""KMeans."""
 
 import os
-import warnings
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-from sklearn import exceptions
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from dkmeans.estimators.base import CenterEstimator
+from dkmeans.fitting.settings import KMeansSettings
 
-from dkmeans.errors import Error, FewDistinctRowsWarning
-from dkmeans.fitting import apply
-from dkmeans.fitting.fit import fit
-from dkmeans.fitting.model import Model
-from dkmeans.fitting.settings import DEFAULTS, Settings, validate
-from dkmeans.sources import Lazy, Source
+DEFAULTS = KMeansSettings()
 
 
-class NotFittedError(Error, exceptions.NotFittedError):
-    """The estimator was used before `fit`."""
-
-
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(CenterEstimator):
     """Exact k-means, in memory or out of core, on threads or on the active Dask cluster.
 
     `X` is a NumPy, Dask or zarr array, or a path, glob or list of paths to zarr arrays or `.npy`
@@ -46,8 +29,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     tol : float
         Stop when moving the centres would lower inertia by less than this share. At 0, and for
         input no larger than the sample, stop when no label changes.
-    algorithm : {"auto", "lloyd", "hamerly", "elkan"}
-        Which bounds skip distances. All give the same result.
+    algorithm : {"auto", "lloyd", "hamerly", "elkan", "hartigan"}
+        Which bounds skip distances; the first four give the same result. "hartigan" also moves
+        single rows, until no such move lowers the inertia.
+    ties : {"lowest", "keep"}
+        Whether a row with several nearest centres takes the lowest index, or keeps its cluster.
     empty : {"relocate", "keep", "error"}
         What becomes of a centre with no rows. "relocate" moves it to the worst-served row.
     scale : None or "standard"
@@ -85,6 +71,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         The share of distances that the bounds skipped.
     """
 
+    _kind = KMeansSettings
+
     def __init__(
         self,
         n_clusters: int = DEFAULTS.n_clusters,
@@ -94,6 +82,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         max_iter: int = DEFAULTS.max_iter,
         tol: float = DEFAULTS.tol,
         algorithm: str = DEFAULTS.algorithm,
+        ties: str = DEFAULTS.ties,
         empty: str = DEFAULTS.empty,
         scale: str | None = DEFAULTS.scale,
         feature_weights: Any = DEFAULTS.feature_weights,
@@ -104,103 +93,4 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         n_threads: int | None = DEFAULTS.n_threads,
         random_state: Any = DEFAULTS.random_state,
     ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.algorithm = algorithm
-        self.empty = empty
-        self.scale = scale
-        self.feature_weights = feature_weights
-        self.absent_chunks = absent_chunks
-        self.checkpoint = checkpoint
-        self.overwrite = overwrite
-        self.memory_limit = memory_limit
-        self.n_threads = n_threads
-        self.random_state = random_state
-
-    def _settings(self, names: Any = Settings.model_fields) -> Settings:
-        return validate(**{name: getattr(self, name) for name in names})
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`. `sample_weight` has a number for each row, in any form that `X` may take."""
-        result = fit(X, sample_weight, self._settings())
-        self._adopt(result.model, result.labels)
-        if remark := result.model.remark:
-            warnings.warn(remark, FewDistinctRowsWarning, stacklevel=2)
-        return self
-
-    def _adopt(self, model: Model, labels: Callable[[], Any]) -> None:
-        solution = model.solution
-        self._model, self._labels = model, labels
-        self.cluster_centers_ = solution.centers.copy()
-        self.cluster_sizes_, self.cluster_inertias_ = solution.sizes, solution.within
-        self.inertia_, self.total_ss_ = solution.inertia, solution.total
-        self.history_, self.n_iter_ = list(solution.history), len(solution.history)
-        self.stop_reason_, self.n_passes_ = solution.stop_reason, model.n_passes
-        self.start_inertias_ = np.array(model.start_inertias)
-        self.skipped_share_, self.seed_ = model.skipped_share, model.settings["random_state"]
-        self._n_features_out, self.n_features_in_ = solution.centers.shape
-        self.__dict__.pop("feature_names_in_", None)
-        if model.feature_names:
-            self.feature_names_in_ = np.array(model.feature_names, object)
-
-    @property
-    def labels_(self) -> Any:
-        labels = self._fitted() and self._labels()
-        if labels is None:
-            raise AttributeError("A saved model has no labels_; call predict.")
-        return labels
-
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            raise NotFittedError("This KMeans is not fitted yet. Call fit first.")
-        # As in scikit-learn, centres that the user has edited or reordered take effect.
-        self._model = self._model.with_centers(self.cluster_centers_)
-        return self._model
-
-    def _open(self, X: Any) -> tuple[Model, Source | Lazy, Settings]:
-        model, settings = (
-            self._fitted(),
-            self._settings(("absent_chunks", "memory_limit", "n_threads")),
-        )
-        return model, apply.open_for(model, X, settings.absent_chunks), settings
-
-    def predict(self, X: Any) -> Any:
-        """Each row's nearest centre; the lowest index on a tie."""
-        model, opened, settings = self._open(X)
-        return apply.predict(model, opened, settings.n_threads)
-
-    def transform(self, X: Any) -> Any:
-        """Each row's distance to each centre, in scaled units, shape (n_samples, n_clusters)."""
-        model, opened, settings = self._open(X)
-        return apply.transform(model, opened, settings.n_threads)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the inertia of `X` at the fitted centres."""
-        model, opened, settings = self._open(X)
-        return -apply.inertia(model, opened, sample_weight, settings)
-
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, sample_weight=sample_weight).labels_
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Store the model, without labels. Only a saved model is replaced without `overwrite`."""
-        from dkmeans.fitting.stored import save_model
-
-        save_model(self._fitted(), path, overwrite)
-
-
-def load(path: str | os.PathLike[str]) -> KMeans:
-    """Open a saved model or a finished run."""
-    from dkmeans.fitting.stored import load_model
-
-    model, labels = load_model(path)
-    given: dict[str, Any] = {} if model.given_centers is None else {"init": model.given_centers}
-    estimator = KMeans(**model.settings | given)
-    estimator._adopt(model, labels)
-    return estimator
+        self._keep_parameters(locals())

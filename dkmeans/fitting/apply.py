@@ -8,12 +8,15 @@ import numpy as np
 
 from dkmeans.algorithms.measure import Cost, Ruler, fill_labels
 from dkmeans.algorithms.nearest import Assigning
+from dkmeans.algorithms.ties import labeller_of
 from dkmeans.engine import Budget, Engine, RowFunction, Site, map_rows
 from dkmeans.errors import InputError
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import assign_nanoseconds, pass_needs
 from dkmeans.fitting.settings import Settings
 from dkmeans.sources import Lazy, Source, open_source, open_weights
+
+ESTIMATOR_NAMES = {"kmeans": "KMeans", "minibatch": "MiniBatchKMeans"}
 
 
 def open_for(model: Model, data: Any, absent_chunks: str) -> Source | Lazy:
@@ -22,8 +25,8 @@ def open_for(model: Model, data: Any, absent_chunks: str) -> Source | Lazy:
     n_columns = (opened.template if isinstance(opened, Lazy) else opened).n_columns
     if n_columns != model.space.n_columns:
         raise InputError(
-            f"X has {n_columns} features, but KMeans is expecting {model.space.n_columns} features"
-            " as input."
+            f"X has {n_columns} features, but {ESTIMATOR_NAMES[model.settings['method']]} is"
+            f" expecting {model.space.n_columns} features as input."
         )
     return opened
 
@@ -35,6 +38,14 @@ def predict(model: Model, data: Source | Lazy, threads: int | None) -> Any:
         RowFunction(functools.partial(fill_labels, model.nearest), (), np.int32, work),
         threads,
     )
+
+
+def fitted_labels(model: Model, data: Source | Lazy) -> Any:
+    """The labels of the rows that the model was fitted to, with the ties that they kept."""
+    labeller = labeller_of(model.solution.extra, model.space)
+    if labeller is None:
+        return predict(model, data, None)
+    return map_rows(data, RowFunction(labeller.fill, (), np.int32, 0), None)
 
 
 def transform(model: Model, data: Source | Lazy, threads: int | None) -> Any:

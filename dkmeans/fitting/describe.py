@@ -15,6 +15,7 @@ from dkmeans.store.run import RunReader
 def describe_model(model: Model) -> dict[str, Any]:
     solution = model.solution
     return {
+        "method": model.settings["method"],
         "k": len(solution.sizes),
         "rows": model.n_rows,
         "columns": model.space.n_columns,

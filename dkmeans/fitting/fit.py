@@ -1,15 +1,11 @@
 """The fit function, beneath estimators and commands alike."""
 
-import functools
-import secrets
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from dkmeans.engine import Budget, Site
-from dkmeans.fitting.apply import predict
 from dkmeans.fitting.events import Listener
 from dkmeans.fitting.loop import Loop
+from dkmeans.fitting.methods import choose_method
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.prepare import check_settings, prepare
 from dkmeans.fitting.progress import Progress
@@ -54,33 +50,32 @@ def fit(
             settings = run.open(settings)
             if result := run.unchanged_result():
                 return _finished(run, result, known)
-        elif settings.random_state is None:
-            settings = settings.model_copy(update={"random_state": secrets.randbits(32)})
+        else:
+            settings = settings.seeded()
 
         source, weight_source = site.settle(opened, opened_weights)
+        check_settings(settings, source.n_rows, source.n_columns)
         prepared = prepare(site, source, weight_source, settings, listener)
-        loop, resumed_from = Loop(prepared, settings, run, listener), None
+        loop, resumed_from = (
+            Loop(prepared, choose_method(prepared, settings), settings, run, listener),
+            None,
+        )
         if run is not None:
             result, checkpoint = run.match(prepared.fingerprint)
             if result:
                 return _finished(run, result, known)
             run.store.begin()
             if checkpoint:
-                loop.progress = Progress.from_entry(checkpoint, loop.lloyd)
+                loop.progress = Progress.from_entry(checkpoint, loop.method.algorithm)
                 resumed_from = loop.progress.iteration
         loop.iterate()
         loop.write_labels()
-        model, array = loop.model(), loop.label_array
+        model = loop.model()
         if run is not None:
             run.store.publish(
                 model.entry(**run.identity, kind="fit", stamp=run.final_stamp()), loop.label_writer
             )
-    if array is not None:
-        return Fit(model, functools.partial(np.asarray, array), resumed_from)
-    if run is not None:
-        return Fit(model, run.store.labels(lazily=True), resumed_from)
-    counted = opened.with_lengths(source.lengths) if isinstance(opened, Lazy) else opened
-    return Fit(model, functools.partial(predict, model, counted, None), resumed_from)
+    return Fit(model, loop.labels(model, opened, source), resumed_from)
 
 
 def _finished(run: "Run", result: "Entry", source: Source) -> Fit:

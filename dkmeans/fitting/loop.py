@@ -1,23 +1,25 @@
 """The one loop: begin starts, run passes, store checkpoints, and write the labels."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dkmeans.algorithms.draws import derive_seed
-from dkmeans.algorithms.lloyd import Lloyd, Rules, State
+from dkmeans.algorithms.lloyd import State
 from dkmeans.algorithms.measure import Labelling, LabellingInto
-from dkmeans.algorithms.nearest import Assigned, Assigning, Nearest
-from dkmeans.algorithms.second_look import SecondLook
+from dkmeans.algorithms.nearest import Assigned
 from dkmeans.blocks import Stage, Together
-from dkmeans.errors import EmptyClusterError
-from dkmeans.fitting.events import Began, Event, Iterated, Listener
+from dkmeans.fitting.apply import fitted_labels
+from dkmeans.fitting.events import Began, Iterated, Listener
+from dkmeans.fitting.methods import Method
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.prepare import Prepared
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Ints, padded
+from dkmeans.sources import Lazy, Source
 
 if TYPE_CHECKING:
     from dkmeans.fitting.resume import Run
@@ -26,20 +28,15 @@ if TYPE_CHECKING:
 
 class Loop:
     def __init__(
-        self, prepared: Prepared, settings: Settings, run: "Run | None", listener: Listener | None
+        self,
+        prepared: Prepared,
+        method: Method,
+        settings: Settings,
+        run: "Run | None",
+        listener: Listener | None,
     ) -> None:
-        self.prepared, self.settings, self.run, self.listener = prepared, settings, run, listener
-        self.engine = prepared.engine
-        self.is_short = len(prepared.distinct) < settings.n_clusters  # Of distinct rows.
-        if self.is_short and settings.empty == "error":
-            raise EmptyClusterError(
-                f"There are only {len(prepared.distinct)} distinct rows for {settings.n_clusters}"
-                " clusters, and empty='error'."
-            )
-        tol = settings.tol if prepared.is_sampled else 0
-        rules = Rules(settings.max_iter, tol, "keep" if self.is_short else settings.empty)
-        self.lloyd = Lloyd(prepared.ledger, prepared.shares.pruning, rules)
-        self.n_starts = 1 if self.is_short or prepared.starts is None else settings.n_init
+        self.prepared, self.method, self.settings = prepared, method, settings
+        self.engine, self.run, self.listener = prepared.engine, run, listener
         self.progress = Progress()
         self.label_array: Ints | None = None
         self.label_writer: LabelWriter | None = None
@@ -47,39 +44,22 @@ class Loop:
         self._has_labels = False
         self._n_scored = self._n_assignments = 0
 
-    def _tell(self, event: Event) -> None:
+    def _tell(self, name: str, n_rows: int | None = None) -> None:
         if self.listener is not None:
-            self.listener(event)
-
-    def _begin(self, start: int) -> State:
-        starts, settings = self.prepared.starts, self.settings
-        if self.is_short:
-            distinct = self.prepared.distinct
-            centers = padded(distinct[np.arange(settings.n_clusters) % len(distinct)])
-        elif starts is None:
-            centers = padded(settings.init)
-        else:
-            self._tell(
-                Began("Finding a start" if self.n_starts == 1 else f"Finding start {start + 1}")
-            )
-            centers = starts.make(settings.init, derive_seed(settings.random_state, start))
-            self._free_the_search()
-        return self.lloyd.start(centers)
-
-    def _free_the_search(self) -> None:
-        """The search borrows the memory that passes read into."""
-        if self.prepared.sample_engine is not None:
-            self.prepared.sample_engine.forget()
+            self.listener(Began(name, n_rows))
 
     def iterate(self) -> None:
-        progress = self.progress
+        progress, method = self.progress, self.method
         # Starts share a read. Where none is needed, one at a time keeps its bounds.
         at_once = 1 if self.engine.plan.is_resident else self.prepared.shares.starts_at_once
-        while len(progress.inertias) < self.n_starts:
-            while len(progress.running) < at_once and progress.n_begun < self.n_starts:
+        while len(progress.inertias) < method.n_starts:
+            while len(progress.running) < at_once and progress.n_begun < method.n_starts:
                 start = progress.n_begun
-                progress.running[start] = self._begin(start)
-            states = self._pass(sorted(progress.running)[:at_once])
+                self._tell(
+                    "Finding a start" if method.n_starts == 1 else f"Finding start {start + 1}"
+                )
+                progress.running[start] = method.algorithm.start(method.centers(start))
+            states = self._advance(sorted(progress.running)[:at_once])
             for start, state in states.items():
                 progress.update(start, state)
             if self.run is not None:
@@ -88,56 +68,25 @@ class Loop:
                 if self.listener is not None and state.history:
                     self.listener(Iterated(start, len(state.history), state.history[-1].inertia))
 
-    def _second_look(self, start: int, state: State) -> SecondLook | None:
-        starts = self.prepared.starts
-        if (
-            state.history
-            or starts is None
-            or self.is_short
-            or self.settings.init != "auto"
-            or not self.prepared.is_sampled
-        ):
-            return None
-        return SecondLook(
-            starts.sample, starts.whole, derive_seed(self.settings.random_state, start)
-        )
-
-    def _pass(self, starts: list[int]) -> dict[int, State]:
-        lloyd, engine = self.lloyd, self.engine
+    def _advance(self, starts: list[int]) -> dict[int, State]:
+        algorithm, engine = self.method.algorithm, self.engine
         states = [self.progress.running[start] for start in starts]
-        looks = [
-            self._second_look(start, state) for start, state in zip(starts, states, strict=True)
-        ]
+        if algorithm.needs_no_pass(states[0]):
+            self._tell(f"Pool {len(states[0].history) + 1}")
+            return {starts[0]: algorithm.advance(states[0])}
         # Provisional labels save a read, if this pass turns out to be the last.
-        labels = self.n_starts == 1 and not engine.plan.is_resident and lloyd.may_stop(states[0])
-        stages = [
-            lloyd.stage(
-                state,
-                *([look.stage(len(state.centers))] if look else []),
-                *(self._sinks() if labels else []),
-            )
-            for state, look in zip(states, looks, strict=True)
-        ]
+        is_worth_it = not (engine.plan.is_resident and engine.plan.has_memos)
+        labels = self.method.n_starts == 1 and is_worth_it and algorithm.may_stop(states[0])
+        stages = [algorithm.stage(state, *(self._sinks() if labels else ())) for state in states]
         self._n_assignments += len(states)
-        self._tell(Began(f"Pass {self._n_assignments}", engine.n_rows))
+        self._tell(f"Pass {self._n_assignments}", engine.n_rows)
         results = (
             engine.fold(Together(tuple(stages))) if len(stages) > 1 else [engine.fold(stages[0])]
         )
         after = {}
-        for start, state, look, partials in zip(starts, states, looks, results, strict=True):
-            self._last = new = lloyd.finalise(state, partials, engine)
+        for start, state, result in zip(starts, states, results, strict=True):
+            self._last = after[start] = new = algorithm.finalise(state, result, engine)
             self._n_scored += new.n_scored - state.n_scored
-            if look and new.history and new.clusters:
-                better = look.better_centers(new.clusters, partials[1])
-                self._free_the_search()
-                new = (
-                    new
-                    if better is None
-                    else replace(lloyd.start(better), history=new.history, gain=1.0)
-                )
-            if self.is_short and new.stop_reason:
-                new = replace(new, stop_reason="few_distinct_rows")
-            after[start] = new
             self._has_labels = labels and new.stop_reason is not None
         return after
 
@@ -158,13 +107,12 @@ class Loop:
         assert best is not None
         if self._has_labels or not (sinks := self._sinks()):
             return
-        self._tell(Began("Writing labels", self.engine.n_rows))
-        nearest = Nearest(
-            padded(best.centers),
-            self.prepared.ledger.space,
-            self._last.grouping if self._last else None,
-        )
-        self.engine.fold(Assigning(nearest, Together(tuple(sinks))))
+        self._tell("Writing labels", self.engine.n_rows)
+        state = self._last  # Its grouping is the one that the memos hold.
+        if state is None:
+            state = self.method.algorithm.start(padded(best.centers))
+        state = state._replace(centers=padded(best.centers), extra=best.extra)
+        self.engine.fold(self.method.algorithm.assigning(state, *sinks))
 
     def model(self) -> Model:
         settings, engine, starts, best = (
@@ -176,7 +124,9 @@ class Loop:
         assert best is not None
         possible = self._n_assignments * engine.n_rows * settings.n_clusters
         return Model(
-            solution=best,
+            solution=replace(best, stop_reason="few_distinct_rows")
+            if self.method.n_distinct
+            else best,
             space=self.prepared.ledger.space,
             settings=settings.identity(),
             given_centers=None if isinstance(settings.init, str) else settings.init,
@@ -186,5 +136,14 @@ class Loop:
             n_passes=engine.n_reads,
             sample_size=starts.sample.rows.n_rows if starts else None,
             skipped_share=max(1 - self._n_scored / possible, 0) if possible else 0.0,
-            n_distinct=len(self.prepared.distinct) if self.is_short else None,
+            n_distinct=self.method.n_distinct,
         )
+
+    def labels(self, model: Model, opened: Source | Lazy, source: Source) -> Callable[[], Any]:
+        """A function that gives the labels, and that can be pickled with its estimator."""
+        if self.label_array is not None:
+            return functools.partial(np.asarray, self.label_array)
+        if self.run is not None:
+            return self.run.store.labels(lazily=True)
+        counted = opened.with_lengths(source.lengths) if isinstance(opened, Lazy) else opened
+        return functools.partial(fitted_labels, model, counted)

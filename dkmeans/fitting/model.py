@@ -1,5 +1,6 @@
 """A fitted model, as stored and as used."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from dkmeans.algorithms.lloyd import Iteration, State
 from dkmeans.algorithms.nearest import Nearest
 from dkmeans.algorithms.space import Space
 from dkmeans.errors import SettingsError
-from dkmeans.fitting.settings import validate
+from dkmeans.fitting.settings import Settings, validate
 from dkmeans.kernels.arrays import Array, Floats, Longs, padded
 
 if TYPE_CHECKING:
@@ -28,11 +29,11 @@ class Solution:
     cost: float  # The inertia in the space's units, where it cannot underflow.
     history: tuple[Iteration, ...]
     stop_reason: str
+    extra: dict[str, Array]  # The algorithm's own.
 
     @classmethod
     def of(cls, state: State) -> "Solution":
-        clusters, ledger = state.clusters, state.tally.ledger
-        assert clusters is not None
+        clusters, ledger = state.final, state.tally.ledger
         assert state.stop_reason is not None
         points, weights = ledger.space.points(clusters.means), clusters.weights
         points -= np.einsum("i,ij", weights, points) / weights.sum()
@@ -45,11 +46,12 @@ class Solution:
             state.cost,
             state.history,
             state.stop_reason,
+            state.extra,
         )
 
     @property
     def inertia(self) -> float:
-        return float(self.within.sum())
+        return math.fsum(self.within.tolist())
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         facts = {"total": self.total, "cost": self.cost, "stop_reason": self.stop_reason}
@@ -59,15 +61,23 @@ class Solution:
             "sizes": self.sizes,
             "within": self.within,
             "history": history,
-        }
+        } | prefixed("extra.", self.extra)
 
     @classmethod
     def restored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> "Solution":
         history = restored_history(arrays["history"])
         return cls(
             arrays["centers"], arrays["sizes"], arrays["within"],
-            facts["total"], facts["cost"], history, facts["stop_reason"],
+            facts["total"], facts["cost"], history, facts["stop_reason"], under("extra.", arrays),
         )  # fmt: skip
+
+
+def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
 def restored_history(table: Array) -> tuple[Iteration, ...]:
@@ -109,7 +119,7 @@ class Model:
     def with_centers(self, centers: Array) -> "Model":
         if np.array_equal(centers, self.solution.centers):
             return self
-        checked = validate(init=centers).init
+        checked = validate(Settings, init=centers).init
         if checked.shape != self.solution.centers.shape:
             raise SettingsError(
                 f"cluster_centers_ must keep its shape, {self.solution.centers.shape}."

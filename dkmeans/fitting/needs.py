@@ -59,7 +59,7 @@ class Shares:
 def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> Shares:
     """Share out what is left beyond the least that the fit can run in."""
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
-    searches = isinstance(settings.init, str)
+    searches = settings.needs_sample
     core_rows = min(2 * core_size(n_columns, k), sample_size) if searches else 0
     reserved = core_rows * (2 * source.row_bytes + 4 * n_columns + 128) + 16 * sample_size
     reserved += 4 * n_rows * source.in_memory
@@ -76,7 +76,9 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
     row_room = (
         row_room if site.client is None and row_room > memo_bytes(n_columns, 2) else float("inf")
     )
-    pruning = choose_pruning(settings.algorithm, n_rows, n_columns, k, row_room)
+    pruning = choose_pruning(
+        getattr(settings, "algorithm", "lloyd"), n_rows, n_columns, k, row_room
+    )
     at_once = 1
     if settings.n_init > 1 and searches and not source.is_direct:
         at_once = int(

@@ -18,6 +18,7 @@ from dkmeans.engine import Engine, Gathered, Site, Stash, local_engine
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.events import Advanced, Began, Listener
 from dkmeans.fitting.needs import USUAL_DIGITS, Shares, divide, pass_needs
+from dkmeans.fitting.pools import Pools
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array, Floats, padded
 from dkmeans.sources import Source
@@ -35,7 +36,7 @@ class Prepared:
     fingerprint: str
     distinct: Array  # k distinct rows, or all that there are.
     starts: Starts | None  # None if the centres are given.
-    sample_engine: Engine | None
+    pools: Pools | None
     is_sampled: bool  # Whether the input is larger than a sample of it.
 
 
@@ -61,8 +62,7 @@ def prepare(
     site: Site, source: Source, weights: Source | None, settings: Settings, tell: Listener | None
 ) -> Prepared:
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
-    check_settings(settings, n_rows, n_columns)
-    is_given = not isinstance(settings.init, str)
+    is_given = not settings.needs_sample
     size = min(n_rows, _PROBE_ROWS + 2 * k) if is_given else sample_size(n_rows, n_columns, k)
     shares = divide(site, source, settings, size)
     engine = Engine(
@@ -82,6 +82,7 @@ def prepare(
         if size < n_rows
         else np.arange(n_rows)
     )
+    gathered = None
     if size == n_rows and source.is_direct and len(source.parts) == 1 and weights is None:
         found, rows, row_weights = survey.finalise(engine.fold(survey)), source.parts[0], NO_WEIGHTS
     else:
@@ -125,7 +126,7 @@ def prepare(
         _fingerprint(source, found),
         distinct,
         starts,
-        held,
+        Pools(engine, held, gathered, settings.random_state or 0) if held else None,
         sample_size(n_rows, n_columns, k) < n_rows,
     )
 

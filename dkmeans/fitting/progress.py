@@ -1,12 +1,12 @@
 """How far a fit's starts have got: all that a checkpoint holds."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dkmeans.algorithms.lloyd import Lloyd, State
-from dkmeans.fitting.model import Solution, restored_history
+from dkmeans.fitting.model import Solution, prefixed, restored_history, under
 from dkmeans.kernels.arrays import padded
 
 if TYPE_CHECKING:
@@ -50,9 +50,12 @@ class Progress:
         best, arrays = self.best.stored() if self.best else (None, {})
         for start, state in self.running.items():
             columns = state.tally.ledger.space.n_columns
-            arrays[f"centers_{start}"] = state.centers[:, :columns]
-            arrays[f"anchors_{start}"] = state.tally.anchors[:, :columns]
-            arrays[f"history_{start}"] = np.array(state.history).reshape(-1, 2)
+            own = {
+                "centers": state.centers[:, :columns],
+                "anchors": state.tally.anchors[:, :columns],
+                "history": np.array(state.history).reshape(-1, 2),
+            }
+            arrays |= prefixed(f"{start}.", own | prefixed("extra.", state.extra))
         facts = {
             "running": [[start, state.gain] for start, state in self.running.items()],
             "inertias": list(self.inertias.items()),
@@ -63,15 +66,13 @@ class Progress:
         return Entry(facts | more_facts, arrays)
 
     @classmethod
-    def from_entry(cls, entry: "Entry", lloyd: Lloyd) -> "Progress":
+    def from_entry(cls, entry: "Entry", algorithm: Lloyd) -> "Progress":
         facts, arrays = entry
-        running = {
-            start: replace(
-                lloyd.start(padded(arrays[f"centers_{start}"]), padded(arrays[f"anchors_{start}"])),
-                history=restored_history(arrays[f"history_{start}"]),
-                gain=gain,
-            )
-            for start, gain in facts["running"]
-        }
+        running = {}
+        for start, gain in facts["running"]:
+            own = under(f"{start}.", arrays)
+            state = algorithm.start(padded(own["centers"]), padded(own["anchors"]))
+            history = restored_history(own["history"])
+            running[start] = state._replace(extra=under("extra.", own), history=history, gain=gain)
         best = Solution.restored(facts["best"], arrays) if facts["best"] else None
         return cls(running, dict(facts["inertias"]), best, facts["best_start"])

@@ -1,6 +1,5 @@
 """Decide what a run store means for a fit: done already, resume, begin, or refuse."""
 
-import secrets
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +43,7 @@ class Run:
                 ) from None
             self._result = None
         stored = self._checkpoint or self._result
-        if settings.random_state is None:
-            seed = stored.facts["settings"]["random_state"] if stored else secrets.randbits(32)
-            settings = settings.model_copy(update={"random_state": seed})
+        settings = settings.seeded(stored.facts["settings"]["random_state"] if stored else None)
         self._settings, self._stamp = settings.identity(), stamp(self._paths)
         self._refuse_unless(lambda entry: entry.facts["settings"] == self._settings)
         return settings

@@ -6,7 +6,8 @@ This module is loaded for `dkmeans --help`, so it imports NumPy and Dask only wh
 import hashlib
 import operator
 import os
-from typing import Annotated, Any, Literal, get_args
+import secrets
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
@@ -17,7 +18,6 @@ StartName = Literal["auto", "k-means++", "k-means||", "random", "partition", "bo
 START_NAMES: tuple[str, ...] = get_args(StartName)
 # These decide where work runs and how long it takes, never the result.
 _NOT_IN_IDENTITY = (
-    "algorithm",
     "absent_chunks",
     "checkpoint",
     "overwrite",
@@ -47,12 +47,14 @@ def _finite_array(value: Any, dimensions: int, expected: str) -> Any:
 
 
 Whole = Annotated[int, BeforeValidator(_whole)]
+Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Settings(BaseModel):
-    """The validated settings of one fit."""
+    """The settings that every method has."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    method: ClassVar[str] = "kmeans"
 
     n_clusters: Whole = Field(
         default=8, ge=1, le=MAX_CLUSTERS, description="The number of clusters."
@@ -64,19 +66,6 @@ class Settings(BaseModel):
         ),
     )
     n_init: Whole = Field(default=1, ge=1, description="Starts to run; the lowest inertia is kept.")
-    max_iter: Whole = Field(default=300, ge=1, description="The most centre updates over all rows.")
-    tol: float = Field(
-        default=1e-4,
-        ge=0,
-        allow_inf_nan=False,
-        description=(
-            "Stop when moving the centres would lower inertia by less than this share. "
-            "At 0, stop when no label changes."
-        ),
-    )
-    algorithm: Literal["auto", "lloyd", "hamerly", "elkan"] = Field(
-        default="auto", description="Which bounds skip distances. All give the same result."
-    )
     empty: Literal["relocate", "keep", "error"] = Field(
         default="relocate",
         description=(
@@ -122,6 +111,13 @@ class Settings(BaseModel):
         )
         return _finite_array(getattr(value, "cluster_centers_", value), 2, expected)
 
+    @field_validator("n_init", mode="before")
+    @classmethod
+    def _starts(cls, value: Any) -> Any:
+        return (
+            1 if isinstance(value, str) and value == "auto" else value
+        )  # As scikit-learn spells it.
+
     @field_validator("feature_weights", mode="before")
     @classmethod
     def _column_weights(cls, value: Any) -> Any:
@@ -155,6 +151,18 @@ class Settings(BaseModel):
         except ValueError:
             raise ValueError("should be a size, such as 500MB or 2GiB") from None
 
+    def seeded(self, seed: int | None = None) -> Self:
+        """These settings with a seed: their own, or else this one, or else a new one."""
+        if self.random_state is not None:
+            return self
+        return self.model_copy(
+            update={"random_state": secrets.randbits(32) if seed is None else seed}
+        )
+
+    @property
+    def needs_sample(self) -> bool:
+        return isinstance(self.init, str)
+
     def identity(self) -> dict[str, Any]:
         """The settings that shape the result, as JSON. Starting centres stand as their hash."""
         values = {name: value for name, value in self if name not in _NOT_IN_IDENTITY}
@@ -162,15 +170,79 @@ class Settings(BaseModel):
             values["init"] = f"centres {hashlib.sha256(self.init.tobytes()).hexdigest()[:32]}"
         if self.feature_weights is not None:
             values["feature_weights"] = self.feature_weights.tolist()
-        return values
+        return values | {"method": self.method}
 
 
-DEFAULTS = Settings()
+class KMeansSettings(Settings):
+    max_iter: Whole = Field(
+        default=300,
+        ge=1,
+        description=(
+            "The most centre updates over all rows. For minibatch, the most epochs, 100 by default."
+        ),
+    )
+    tol: Share = Field(
+        default=1e-4,
+        description=(
+            "Stop when moving the centres would lower inertia by less than this share. At 0, stop"
+            " when no label changes. For minibatch, the least fall that counts, 0 by default."
+        ),
+    )
+    algorithm: Literal["auto", "lloyd", "hamerly", "elkan", "hartigan"] = Field(
+        default="auto",
+        description=(
+            "Which bounds skip distances; all give the same result. Or hartigan, which "
+            "goes on until no single row's move helps."
+        ),
+    )
+    ties: Literal["lowest", "keep"] = Field(
+        default="lowest",
+        description="Whether a tied row takes the lowest index, or keeps its cluster.",
+    )
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {
+            "algorithm": "hartigan" if self.algorithm == "hartigan" else "auto"
+        }
 
 
-def validate(**values: Any) -> Settings:
+class MiniBatchSettings(Settings):
+    method: ClassVar[str] = "minibatch"
+
+    max_iter: Whole = Field(default=100, ge=1)
+    tol: Share = 0.0
+    batch_size: Whole = Field(
+        default=1024, ge=1, le=2**20, description="For minibatch: the rows in a step."
+    )
+    max_no_improvement: Whole | None = Field(
+        default=10,
+        ge=1,
+        description=(
+            "For minibatch: stop after this many steps that do not lower the smoothed inertia."
+        ),
+    )
+    reassignment_ratio: Share = Field(
+        default=0.01,
+        le=1,
+        description=(
+            "For minibatch: revive a centre that has had less than this share of the mean weight."
+        ),
+    )
+
+    @property
+    def needs_sample(self) -> bool:
+        return True  # It is the first pool.
+
+
+METHODS: dict[str, type[Settings]] = {
+    kind.method: kind for kind in (KMeansSettings, MiniBatchSettings)
+}
+Kind = TypeVar("Kind", bound=Settings)
+
+
+def validate(kind: type[Kind], **values: Any) -> Kind:
     try:
-        return Settings(**values)
+        return kind(**values)
     except ValidationError as error:
         problems = (
             f"{problem['loc'][0]}"

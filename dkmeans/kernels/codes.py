@@ -1,5 +1,6 @@
 """Codes: centred, scaled rows in the short form that the filter scores."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -43,6 +44,7 @@ def is_paired(n_columns: int) -> bool:
     return HAS_PAIR_DOT and n_columns >= _MIN_PAIRED_COLUMNS
 
 
+@functools.cache
 def code_words(n_columns: int) -> int:
     return round_up(n_columns, _PAIRED_LANES) // 2 if is_paired(n_columns) else n_columns
 
@@ -64,6 +66,7 @@ def encoding_buffer(n_columns: int) -> Singles:
     return np.zeros((TILE, round_up(n_columns, _PAIRED_LANES)), np.float32)
 
 
+@functools.cache
 def filter_slack(n_columns: int) -> Slack:
     if is_paired(n_columns):
         alpha, beta = 2.0**-21, 0.53 * math.sqrt(n_columns) / CODE_LENGTH + 2.0**-22

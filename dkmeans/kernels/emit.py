@@ -93,6 +93,14 @@ class Emitter:
         compare = self.ir.fcmp_ordered if is_float else self.ir.icmp_signed
         return self.ir.select(compare(comparison, first, second), first, second)
 
+    def across(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        """Combine the lanes into one."""
+        lanes = vector.type.count
+        for level in range(lanes.bit_length() - 1):
+            swapped = self.shuffle(vector, vector, [i ^ (1 << level) for i in range(lanes)])
+            vector = combine(vector, swapped)
+        return self.ir.extract_element(vector, I32(0))
+
     def prefetch(self, pointer: Any) -> None:
         address = self.ir.bitcast(pointer, ir.IntType(8).as_pointer())
         self.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))

@@ -28,8 +28,8 @@ class Rows(NamedTuple):
 
 def as_rows(matrix: Array) -> Rows:
     """View a C-ordered matrix, whose dtype is in DTYPES, as a kernel's argument."""
-    data = matrix.reshape(-1).view(np.uint8)
-    data.flags.writeable = False  # One signature for read-only input and for any other.
+    # Read-only, so that one signature serves read-only input and any other.
+    data = np.frombuffer(matrix.data.toreadonly(), np.uint8)
     return Rows(data, len(matrix), matrix.shape[1], _CODES[matrix.dtype], matrix.itemsize)
 
 

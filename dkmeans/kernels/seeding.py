@@ -50,11 +50,15 @@ def _keep(
 
 @kernel
 def greedy_seeds(
-    points: Singles, weights: Singles, uniforms: Floats, chosen: Longs,
+    points: Singles, weights: Singles, uniforms: Floats, discount: float, chosen: Longs,
     costs: Singles, trials: Singles, sums: Singles, cumulative: Floats,
     candidates: Singles, drawn: Longs,
 ) -> None:  # fmt: skip
-    """Fill `chosen`: each is the best of TRIALS draws. `costs` comes in as the weights."""
+    """Fill `chosen`: each is the best of TRIALS draws. `costs` comes in as the weights.
+
+    Where the points are a sample, a candidate's own cost stands for rows that it would not serve
+    so well. The share `discount` of it is not credited, or outliers would win.
+    """
     n_runs, n_columns = points.shape[:2]
     for index in range(len(chosen)):
         running = 0.0
@@ -81,10 +85,11 @@ def greedy_seeds(
                 _keep(b, weights, costs, trials, sums, first + 1, run * RUN)
                 _keep(c, weights, costs, trials, sums, first + 2, run * RUN)
                 _keep(d, weights, costs, trials, sums, first + 3, run * RUN)
-        best = 0
-        for trial in range(1, TRIALS):
-            if total(load(sums, trial * RUN, RUN)) < total(load(sums, best * RUN, RUN)):
-                best = trial
+        best, lowest = 0, np.inf
+        for trial in range(TRIALS if index else 0):
+            cost = total(load(sums, trial * RUN, RUN)) + discount * costs[drawn[trial]]
+            if cost < lowest:
+                best, lowest = trial, cost
         chosen[index] = drawn[best]
         for run in range(n_runs):
             store(costs, run * RUN, load(trials, best * len(costs) + run * RUN, RUN))

@@ -179,10 +179,12 @@ def rint(e: Emitter, vector: Any) -> Any:
 def total(e: Emitter, vector: Any) -> Any:
     """Add the lanes: neighbours first, then neighbouring pairs, and so on."""
     add = e.ir.add if isinstance(vector.type.element, ir.IntType) else e.ir.fadd
-    lanes = vector.type.count
-    for level in range(lanes.bit_length() - 1):
-        vector = add(vector, e.shuffle(vector, vector, [i ^ (1 << level) for i in range(lanes)]))
-    return e.ir.extract_element(vector, I32(0))
+    return e.across(vector, add)
+
+
+@operation(lambda vector: vector.dtype)
+def smallest(e: Emitter, vector: Any) -> Any:
+    return e.across(vector, lambda first, second: e.pick("<", first, second))
 
 
 @operation(lambda vector, _index: vector.dtype)

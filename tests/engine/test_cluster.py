@@ -12,7 +12,7 @@ import zarr
 from dkmeans import BudgetError, InputError, KMeans
 from dkmeans.fitting.events import Iterated
 from dkmeans.fitting.fit import fit
-from dkmeans.fitting.settings import validate
+from dkmeans.fitting.settings import KMeansSettings, validate
 from tests.helpers import assert_same_fit, blobs, small_blocks, to_zarr
 
 ROWS = blobs(100_000, 14, 9, spread=0.7).astype(np.float32)
@@ -72,7 +72,13 @@ def test_errors_come_back_as_they_are(client, tmp_path):
 
 def test_a_worker_that_dies_takes_only_its_cache(client, tmp_path):
     settings = validate(
-        n_clusters=7, init="random", max_iter=8, tol=0, random_state=0, algorithm="elkan"
+        KMeansSettings,
+        n_clusters=7,
+        init="random",
+        max_iter=8,
+        tol=0,
+        random_state=0,
+        algorithm="elkan",
     )
     victim = min(client.run(os.getpid).values())
 

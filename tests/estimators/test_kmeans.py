@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dkmeans
 from dkmeans import KMeans
-from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.settings import KMeansSettings
 from tests.helpers import assert_same_fit, blobs, to_zarr
 
 ROWS = blobs(300, 3, 4)
@@ -38,7 +38,7 @@ def test_pipelines_and_searches():
 
 def test_parameters_are_the_settings():
     defaults = {name: p.default for name, p in inspect.signature(KMeans).parameters.items()}
-    assert defaults == dict(Settings())
+    assert defaults == dict(KMeansSettings())
 
 
 @pytest.mark.parametrize(

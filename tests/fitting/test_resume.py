@@ -7,7 +7,7 @@ import dkmeans
 from dkmeans import InputError, KMeans, StoreError
 from dkmeans.fitting.events import Began, Iterated
 from dkmeans.fitting.fit import fit
-from dkmeans.fitting.settings import validate
+from dkmeans.fitting.settings import KMeansSettings, validate
 from tests.helpers import assert_same_fit, files_under, small_blocks, to_zarr
 
 ROWS = np.random.default_rng(0).random((20_000, 8))
@@ -23,11 +23,11 @@ def interrupt(data, run, after=5, **options):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(data, None, validate(checkpoint=run, **OPTIONS | options), listen)
+        fit(data, None, validate(KMeansSettings, checkpoint=run, **OPTIONS | options), listen)
 
 
 def resume(data, run, **options):
-    return fit(data, None, validate(checkpoint=run, **OPTIONS | options))
+    return fit(data, None, validate(KMeansSettings, checkpoint=run, **OPTIONS | options))
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_other_data_or_settings_are_refused(run, is_finished):
 def test_a_finished_run_returns_at_once_until_its_input_changes(run, tmp_path):
     path, settings, events = (
         to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8)),
-        validate(checkpoint=run, **OPTIONS),
+        validate(KMeansSettings, checkpoint=run, **OPTIONS),
         [],
     )
     first = fit(path, None, settings)
@@ -123,7 +123,7 @@ def test_input_that_changes_during_a_fit_leaves_no_result_and_no_checkpoint(run,
             zarr.open_array(path)[:3000] = ROWS[:3000] * (0.5 if event.iteration == 2 else 1)
 
     with small_blocks(2**18), pytest.raises(InputError, match="changed during"):
-        fit(path, None, validate(checkpoint=run, **OPTIONS), meddle)
+        fit(path, None, validate(KMeansSettings, checkpoint=run, **OPTIONS), meddle)
     assert resume(path, run).resumed_from is None
 
 
