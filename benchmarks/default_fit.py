@@ -80,7 +80,7 @@ def _apply(tool, method, name, k):
     model = (
         importlib.import_module(MODULES[tool])
         .KMeans(k, init=centers, n_init=1, max_iter=1)
-        .fit(centers)
+        .fit(np.vstack([centers, centers]))
     )
     getattr(model, method)(rows[:1000])
     return best_time(lambda: getattr(model, method)(rows), seconds=2)[0]

@@ -51,9 +51,9 @@ def table():
         mean, worst, seconds = isolated(_excesses, tool)
         yield row(tool, f"{mean:.3%}", f"{worst:.2%}", figure(seconds))
     rows = _rows("birch1.csv.gz")
-    shares = [
-        f"{KMeans(100, init='k-means++', algorithm=name, random_state=0).fit(rows).skipped_share_:.1%}"
-        f" with `{name}`"
+    fits = {
+        name: KMeans(100, init="k-means++", algorithm=name, random_state=0).fit(rows)
         for name in ("auto", "hamerly", "elkan")
-    ]
+    }
+    shares = [f"{model.skipped_share_:.1%} with `{name}`" for name, model in fits.items()]
     yield f"\nOver a whole fit of birch1 from k-means++, bounds skip {', '.join(shares)}."

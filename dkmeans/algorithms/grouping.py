@@ -32,19 +32,22 @@ def memo_bytes(n_columns: int, n_bounds: int) -> int:
 
 
 def choose_pruning(
-    algorithm: str, n_rows: int, n_columns: int, n_clusters: int, row_bytes: float
+    algorithm: str,
+    n_rows: int,
+    n_columns: int,
+    n_clusters: int,
+    row_bytes: float,
+    is_long: bool = False,
 ) -> Pruning:
     """The bounds that suit the shape, and fit in `row_bytes` a row where any can."""
     words = code_words(n_columns)
     work = n_clusters * (words + 4)
     is_auto = algorithm not in ("lloyd", "hamerly", "elkan")
     if is_auto:
+        # Bounds take some iterations to earn their keep, and the more, the cheaper a row is.
+        is_cheap = work * n_rows < 2**21 or work < (300 if is_long else 1500 if words < 64 else 0)
         algorithm = (
-            "lloyd"
-            if work * n_rows < 2**21 or work < 250
-            else "hamerly"
-            if work < 2000 or n_clusters <= 16
-            else "elkan"
+            "lloyd" if is_cheap else "hamerly" if work < 2500 or n_clusters <= 16 else "elkan"
         )
     # A group must cost more to score than its bound costs to keep.
     shift = _MIN_GROUP_SHIFT

@@ -84,6 +84,8 @@ class Nearest:
         codes = empty_codes(n_clusters, n_columns)
         rows = as_rows(np.ascontiguousarray(centers[:, :n_columns]))
         in_range = encode(rows, space.origin, space.factors, codes, encoding_buffer(n_columns))
+        negated = codes.steps if codes.paired else codes.words.view(np.float32)
+        np.negative(negated, out=negated)
         half_squares = codes.squares[: round_up(n_clusters, 2)] * np.float32(0.5)
         half_squares[n_clusters:] = np.inf
         return Panel(
@@ -100,7 +102,7 @@ class Nearest:
 
     def two_nearest(self, rows: Array) -> tuple[Ints, Singles, Singles]:
         """Each row's slot, and close bounds on its distance to that centre and to the next."""
-        codes = _encode(_unweighted(rows), self.space, empty_codes(*rows.shape))
+        codes = _encode(_unweighted(rows), self.space, empty_codes(len(rows), self.space.n_columns))
         work = _Workspace(len(rows), codes, 1, self.grouping.n_groups)
         assign(as_rows(rows), codes, self.panel, work.bounds, _NO_DRIFT, work.scratch)
         slots, upper, lower = work.bounds
@@ -123,7 +125,7 @@ class Nearest:
         n_columns = self.space.n_columns
         row_bytes = n_columns * block.rows.itemsize + 4 * code_words(n_columns) + 16
         size = min(len(block.rows), round_up(_PIECE_BYTES // row_bytes + 1, TILE))
-        work = _Workspace(size, empty_codes(size, n_columns), 0, self.grouping.n_groups)
+        work = _Workspace(size, empty_codes(size, n_columns, tiled=True), 0, self.grouping.n_groups)
         for start in range(0, len(block.rows), size):
             piece = block.cut(start, start + size)
             _encode(piece, self.space, work.codes)
@@ -136,9 +138,10 @@ class Nearest:
         space, grouping, panel = self.space, self.grouping, self.panel
 
         def new_workspace() -> _Workspace:
+            tiled = grouping.pruning.n_bounds == 0
             codes = recall(
-                memo, ("codes", block.first_row), space.key,
-                lambda: _encode(block, space, empty_codes(*block.rows.shape)),
+                memo, ("codes", block.first_row), (space.key, tiled),
+                lambda: _encode(block, space, empty_codes(len(block.rows), space.n_columns, tiled)),
             )  # fmt: skip
             return _Workspace(len(block.rows), codes, grouping.pruning.n_bounds, grouping.n_groups)
 
@@ -158,7 +161,7 @@ class BatchAssigner:
 
     def __init__(self, space: Space, centers: Floats, size: int) -> None:
         self.nearest = Nearest(centers, space)
-        codes = empty_codes(size, space.n_columns)
+        codes = empty_codes(size, space.n_columns, tiled=True)
         self._work = _Workspace(size, codes, 0, self.nearest.grouping.n_groups)
 
     def labels(self, centers: Floats, batch: Block) -> Ints:
@@ -186,6 +189,8 @@ class Assigned:
         self.n_scored = n_scored  # Distances that the bounds did not skip.
 
     def labels(self, out: Ints | None = None) -> Ints:
+        if self.nearest.grouping.pruning.n_bounds <= 1:  # Slots are then in the clusters' order.
+            return np.positive(self.slots[: len(self.block.rows)], out=out)
         return self.nearest.grouping.labels.take(
             self.slots[: len(self.block.rows)], out=out, mode="clip"
         )

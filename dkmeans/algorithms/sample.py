@@ -27,6 +27,10 @@ def sample_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
     return size if 1.25 * size < n_rows else n_rows
 
 
+def is_sampled(n_rows: int, n_columns: int, n_clusters: int) -> bool:
+    return sample_size(n_rows, n_columns, n_clusters) < n_rows
+
+
 class _Hasty(Lloyd):
     """Steps past the means while progress is slow. Any stride below 2 still lowers the inertia."""
 

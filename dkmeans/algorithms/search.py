@@ -15,7 +15,7 @@ from dkmeans.kernels.arrays import Array, Floats
 
 _CORE_VALUES = 2**21
 _ROUGH_CENTERS = 16
-QUICK_ROWS_EACH = 64
+QUICK_ROWS_EACH = 128
 _FIT_ROWS = 32  # For each centre: with fewer, a search would fit the core's noise.
 _AMPLE_ROWS = 200  # With as many, and few clusters, the sample has little to add to the core.
 _SMALL_ROWS = 2000
@@ -28,7 +28,9 @@ _FREE_WORK = 2**32  # Of distance terms: about a tenth of a second, which any jo
 def core_size(n_columns: int, n_clusters: int, rows_each: int = 1024) -> int:
     """The rows that seeding holds in memory at once."""
     wanted = min(max(rows_each * n_clusters, 4 * rows_each, 1024), _CORE_VALUES // n_columns, 2**16)
-    return max(wanted, min(16 * n_clusters, 4 * _CORE_VALUES // n_columns), 4 * n_clusters)
+    return max(
+        wanted, min(rows_each // 64 * n_clusters, 4 * _CORE_VALUES // n_columns), 4 * n_clusters
+    )
 
 
 def core_of(
@@ -105,7 +107,12 @@ def _polish(
 
 def quick_search(sample: Problem, n_clusters: int, seed: int) -> Floats:
     """A start for mini-batch steps: the same search, cut short, and on the core alone."""
-    rows, weights = core_of(sample, n_clusters, seed, QUICK_ROWS_EACH)
+    size = core_size(sample.rows.n_columns, n_clusters, QUICK_ROWS_EACH)
+    rows, weights = sample.uniform(size, seed)
+    if sample.rows.n_rows * sample.rows.n_columns <= 4 * _CORE_VALUES or not weights.all():
+        rows, weights = core_of(sample, n_clusters, seed, QUICK_ROWS_EACH)  # A pass costs little.
     centers = plus_plus(rows, weights, sample.ledger, n_clusters, seed)
-    effort = Effort(20 if len(rows) >= _FIT_ROWS * n_clusters else 0, 6, 3e-3, 0)
+    effort = Effort(min(_FREE_WORK * 8 / rows.size / n_clusters, 12 + n_clusters / 2), 6, 1e-3, 1)
+    if len(rows) < min(_FIT_ROWS * n_clusters, sample.rows.n_rows):
+        return centers
     return breathe(sample.of(rows, weights), centers, effort, generator(seed, "breathing")).centers

@@ -1,6 +1,6 @@
 """Run passes over a source, on this machine's threads or on a Dask cluster, within a budget."""
 
-from dkmeans.engine.engine import Engine, local_engine
+from dkmeans.engine.engine import Engine
 from dkmeans.engine.memory import Budget
 from dkmeans.engine.per_row import RowFunction, map_rows
 from dkmeans.engine.plan import least_bytes
@@ -15,6 +15,5 @@ __all__ = [
     "Site",
     "Stash",
     "least_bytes",
-    "local_engine",
     "map_rows",
 ]

@@ -1,8 +1,11 @@
 """Passes on the workers of a `distributed.Client`."""
 
 import functools
+import threading
 import uuid
 from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,11 +13,10 @@ from dask.task_spec import List, Task, TaskRef
 from distributed import Future, as_completed, futures_of, wait
 
 from dkmeans.blocks import Block, Stage
-from dkmeans.engine.graph import Key, pass_graph
+from dkmeans.engine.graph import Graph, Key, pass_graph
 from dkmeans.engine.memory import Budget, Room
 from dkmeans.engine.plan import Plan, Worker
-from dkmeans.engine.tasks import BlockSpec, Keep, Outcome, Pace, Span, run_gated
-from dkmeans.engine.threads import SpanDone
+from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, run_span
 from dkmeans.errors import ClusterError
 from dkmeans.kernels.arrays import Array, Longs
 from dkmeans.sources import Lazy, Piece, Source
@@ -75,28 +77,39 @@ def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int
     return {id(part): places.get(next(iter(holders[part.key]), ""), 0) for part in source.parts}
 
 
+@functools.cache
+def _gate(threads: int) -> threading.Semaphore:
+    """Holds back a worker's other threads when the budget has no room for their blocks."""
+    return threading.Semaphore(threads)
+
+
 def _run(
     stage: Any,
     specs: list[BlockSpec],
     keep: Keep,
-    wanted: Longs | None,
+    numbers: Longs | None,
     pace: Pace,
     parts: list[Array],
-) -> Outcome:
-    """Run a span, in whose specs a part that the cluster holds is its place in `parts`."""
+) -> Any:
+    """Run a span, in whose specs a part that the cluster holds is its place in `parts`.
+
+    If rows are wanted, they come back beside the partial result.
+    """
 
     def filled(piece: Piece) -> Piece:
         return piece._replace(part=parts[piece.part]) if isinstance(piece.part, int) else piece
 
-    specs = [
-        spec._replace(piece=filled(spec.piece), weights=list(map(filled, spec.weights)))
-        for spec in specs
-    ]
-    return run_gated(stage, specs, keep, wanted, pace)
+    specs = [s._replace(piece=filled(s.piece), weights=list(map(filled, s.weights))) for s in specs]
+    taken: list[Block] = []
+    with _gate(pace.threads):
+        partial = run_span(
+            stage, specs, keep, None if numbers is None else Wanted(numbers, taken.append), pace
+        )
+    return partial if numbers is None else (partial, taken)
 
 
-def _taken(outcome: Outcome) -> list[Block]:
-    return outcome.taken
+def _nothing(_partial: Any) -> list[Block]:
+    return []
 
 
 class Cluster:
@@ -146,35 +159,45 @@ class Cluster:
         self,
         stage: Stage[Block, Any] | None,
         spans: list[Span],
-        wanted: Longs | None,
-        done: SpanDone | None,
+        wanted: Wanted | None,
+        on_rows: Callable[[int], None] | None,
     ) -> Any:
-        def span_task(key: Key, stage_ref: TaskRef, index: int) -> Task:
-            specs, keep, parts = self.placed[spans[index].blocks[0].first_row]
-            held = List(*(TaskRef(part.key) for part in parts))
-            return Task(
-                key,
-                _run,
-                stage_ref,
-                specs,
-                TaskRef(keep.key),
-                spans[index].share(wanted),
-                self.plan.pace,
-                held,
-            )
-
-        graph, leaves, root = pass_graph(stage, spans, span_task)
         # A message for each span is worth its cost only to fetch rows, or to watch a read.
-        is_watched = done is not None and (wanted is not None or not self.plan.is_resident)
-        reports = {(f"report-{name}", i): spans[i].n_rows for name, i in leaves if is_watched}
-        graph.update({key: Task(key, _taken, TaskRef(leaves[key[1]])) for key in reports})
-        result, *futures = self.client.get(graph, [root, *reports], sync=False)
+        is_watched = wanted is not None or (on_rows is not None and not self.plan.is_resident)
+        more: Graph = {}
+        reports: dict[Key, int] = {}
+
+        def span_task(key: Key, stage_ref: TaskRef, index: int) -> Task:
+            span = spans[index]
+            specs, keep, parts = self.placed[span.blocks[0].first_row]
+            numbers = wanted and span.share(wanted.numbers)
+            held = List(*(TaskRef(part.key) for part in parts))
+            read, report = (f"read-{key[0]}", index) if wanted else key, (f"report-{key[0]}", index)
+            task = Task(
+                read, _run, stage_ref, specs, TaskRef(keep.key), numbers, self.plan.pace, held
+            )
+            if is_watched:
+                reports[report] = span.n_rows
+                more[report] = Task(report, itemgetter(1) if wanted else _nothing, TaskRef(read))
+            if wanted is None:
+                return task
+            more[read] = task
+            return Task(key, itemgetter(0), TaskRef(read))
+
+        graph, root = pass_graph(stage, spans, span_task)
+        result, *futures = self.client.get(graph | more, [root, *reports], sync=False)
         try:
-            if done is not None and is_watched:
-                for future, taken in as_completed(futures, with_results=True):
-                    done(reports[future.key], taken)
-                    future.release()
-            return result.result().partial
+            for future in as_completed(futures):  # One at a time, so that few rows are in transit.
+                if wanted is not None:
+                    for block in future.result():
+                        wanted.receive(block)
+                if on_rows is not None:
+                    on_rows(reports[future.key])
+                future.release()
+            partial = result.result()
+            if on_rows is not None and not is_watched:
+                on_rows(sum(span.n_rows for span in spans))
+            return partial
         except BaseException:
             self.client.cancel([result, *futures])
             raise

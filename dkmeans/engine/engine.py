@@ -10,10 +10,10 @@ from dkmeans.engine.memory import return_freed_memory
 from dkmeans.engine.plan import Plan, make_plan
 from dkmeans.engine.site import Site
 from dkmeans.engine.staging import Gathered
-from dkmeans.engine.tasks import Span
+from dkmeans.engine.tasks import Span, Wanted
 from dkmeans.engine.threads import Threads
 from dkmeans.kernels.arrays import Array, Floats, Longs
-from dkmeans.sources import Source
+from dkmeans.sources import Source, of_array
 
 _WORTH_TRIMMING = 2**24
 
@@ -28,22 +28,24 @@ class _Collect:
         return first + second
 
 
-def _of_arrays(rows: Any, n_rows: int, n_columns: int, dtype: np.dtype[Any]) -> Source:
-    return Source((rows,), (0, n_rows), n_columns, dtype, local=True)
-
-
 class Engine:
     """A source with a plan for it. `n_reads` counts the passes that did not find it in memory."""
 
     def __init__(
-        self, site: Site, source: Source, weights: Source | None, needs: Needs, reserved: float = 0
+        self,
+        site: Site,
+        source: Source,
+        weights: Source | None,
+        needs: Needs,
+        reserved: float = 0,
+        is_local: bool = False,
     ) -> None:
         self.site, self.source, self.weights = site, source, weights
         self.reserved = reserved  # Bytes of this process's budget that are for other uses.
         self.n_rows, self.n_columns = source.n_rows, source.n_columns
         self.on_rows: Callable[[int], None] | None = None  # Told of each finished task's rows.
         self.n_reads = 0
-        self._client = None if source.local else site.client
+        self._client = None if is_local else site.client
         self._runner: Any = None
         self._is_warm = False
         self.replan(needs)
@@ -52,6 +54,11 @@ class Engine:
     def plan(self) -> Plan:
         plan: Plan = self._runner.plan
         return plan
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the rows and weights are in this process's memory, ready for the kernels."""
+        return self.source.is_direct and (self.weights is None or self.weights.is_direct)
 
     @property
     def kept_here(self) -> int:
@@ -98,7 +105,7 @@ class Engine:
         lengths = [len(block.rows) for block in blocks]
         self.source = self.source.with_parts([block.rows for block in blocks], lengths)
         if self.weights is not None:
-            template = _of_arrays(None, 0, 1, np.dtype(float))
+            template = of_array(np.zeros(0), (0, 1))
             self.weights = template.with_parts([block.weights for block in blocks], lengths)
         self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
         self.replan(self.needs)
@@ -108,41 +115,25 @@ class Engine:
     ) -> Partial:
         """Run one pass, and fill `gathered` on the way."""
         self.n_reads += not (self._is_warm and self.plan.is_resident)
-        result: Partial = self._run(stage, self.plan.spans, gathered)
+        result: Partial = self._run(stage, self.plan.spans, gathered, self.on_rows)
         self._is_warm = True
         return result
 
     def _run(
-        self, stage: Stage[Block, Any] | None, spans: list[Span], gathered: Gathered | None
+        self,
+        stage: Stage[Block, Any] | None,
+        spans: list[Span],
+        gathered: Gathered | None,
+        on_rows: Callable[[int], None] | None = None,
     ) -> Any:
-        def done(n_rows: int, taken: list[Block]) -> None:
-            for block in taken:
-                assert gathered is not None
-                gathered.receive(block)
-            if self.on_rows is not None:
-                self.on_rows(n_rows)
-
-        wanted = None if gathered is None else gathered.numbers
-        return self._runner.run(stage, spans, wanted, done if gathered or self.on_rows else None)
+        wanted = None if gathered is None else Wanted(gathered.numbers, gathered.receive)
+        return self._runner.run(stage, spans, wanted, on_rows)
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
-        if self.source.is_direct and len(self.source.parts) == 1 and self.weights is None:
-            return self.source.parts[0].take(numbers, axis=0), np.zeros(0)
+        sources = [source for source in (self.source, self.weights) if source is not None]
+        if self.is_direct and all(len(source.parts) == 1 for source in sources):
+            rows, *weights = (source.parts[0].take(numbers, axis=0) for source in sources)
+            return rows, weights[0].astype(np.float64).reshape(-1) if weights else np.zeros(0)
         gathered = Gathered(numbers, self.source, self.weights is not None, None)
-        self._run(None, [span for span in self.plan.spans if len(span.share(numbers))], gathered)  # type: ignore[arg-type]
+        self._run(None, [span for span in self.plan.spans if len(span.share(numbers))], gathered)
         return gathered.rows, gathered.weights
-
-
-def local_engine(
-    site: Site, rows: Any, n_rows: int, weights: Floats, needs: Needs, reserved: float
-) -> Engine:
-    """An engine on this process's threads, over an array or a spilled sample."""
-    n_columns = rows.shape[1] if isinstance(rows, np.ndarray) else rows.n_columns
-    source = _of_arrays(rows, n_rows, n_columns, rows.dtype)
-    return Engine(
-        site,
-        source,
-        _of_arrays(weights, n_rows, 1, weights.dtype) if len(weights) else None,
-        needs,
-        reserved,
-    )

@@ -9,24 +9,23 @@ from typing import Any
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dkmeans.blocks import Block, Stage
-from dkmeans.engine.tasks import Outcome, Span
+from dkmeans.engine.tasks import Span
 
 _FAN_IN = 4
 Key = tuple[str, int]
 Graph = dict[Any, Any]
 
 
-def _combine(stage: Stage[Block, Any] | None, *outcomes: Outcome) -> Outcome:
-    partials = [outcome.partial for outcome in outcomes]
-    return Outcome(stage and functools.reduce(stage.combine, partials), [])
+def _combine(stage: Stage[Block, Any] | None, *partials: Any) -> Any:
+    return stage and functools.reduce(stage.combine, partials)
 
 
 def pass_graph(
     stage: Stage[Block, Any] | None,
     spans: Sequence[Span],
     span_task: Callable[[Key, TaskRef, int], Task],
-) -> tuple[Graph, list[Key], Key]:
-    """Return the graph, the keys of its span tasks, and the key of its result."""
+) -> tuple[Graph, Key]:
+    """Return the graph and the key of its result."""
     # Never the same keys twice: a cluster must not serve the results of other data.
     token = uuid.uuid4().hex
     stage_key = (f"stage-{token}", 0)  # A key of its own, so that each worker fetches it once.
@@ -45,4 +44,4 @@ def pass_graph(
         return keys[0]
 
     by_worker = itertools.groupby(zip(spans, leaves, strict=True), lambda pair: pair[0].worker)
-    return graph, leaves, tree([tree([key for _, key in pairs]) for _, pairs in by_worker])
+    return graph, tree([tree([key for _, key in pairs]) for _, pairs in by_worker])

@@ -73,10 +73,13 @@ class Room(NamedTuple):
 UNMEASURED = Room(2**40, 0, True)  # For jobs too small to be worth a look at the machine.
 
 
-def return_freed_memory() -> None:
+def return_freed_memory(above: float = 0) -> None:
     """glibc keeps freed blocks for reuse, which would count against the budget twice."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+        import psutil
+
+        if psutil.Process().memory_info().rss > above:
+            trim(0)
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:

@@ -162,10 +162,12 @@ def make_plan(
         for span in spans:
             span.keep.pins_rows = True  # They are views.
     is_resident = is_held or all(span.keep.pins_rows for span in spans)
-    is_tight = any(worker.room.free < 2**32 for worker in workers)
+    if not is_held:  # Freed memory is only a danger once it leaves no room for blocks in flight.
+        rooms = [worker.room for worker in workers]
+        pace = pace._replace(trim_above=min(r.held + r.spent + r.free for r in rooms) - in_flight)
     return Plan(
         spans,
-        pace._replace(trims=is_tight and not is_held),
+        pace,
         is_resident,
         all(span.keep.has_memo for span in spans),
     )

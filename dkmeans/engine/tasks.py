@@ -1,8 +1,7 @@
 """One task of a pass: read a span of blocks, and fold a stage over them."""
 
-import functools
-import threading
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from dkmeans.kernels.arrays import Longs
 from dkmeans.sources import Piece, read_pieces
 
 _NO_WEIGHTS = np.zeros(0)
+_PICK_BYTES = 2**20
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -62,12 +62,17 @@ class Span(NamedTuple):
     def n_rows(self) -> int:
         return sum(block.n_rows for block in self.blocks)
 
-    def share(self, numbers: Longs | None) -> Longs | None:
+    def share(self, numbers: Longs) -> Longs:
         """Those of these ascending row numbers that may be in the span."""
-        if numbers is None:
-            return None
         stop = self.blocks[-1].first_row + self.blocks[-1].n_rows
         return numbers[slice(*np.searchsorted(numbers, [self.blocks[0].first_row, stop]))]
+
+
+class Wanted(NamedTuple):
+    """Rows to pick out on the way. Each block that `receive` gets has the number of its first."""
+
+    numbers: Longs
+    receive: Callable[[Block], None]
 
 
 class Pace(NamedTuple):
@@ -75,18 +80,7 @@ class Pace(NamedTuple):
 
     threads: int
     reads_ahead: bool
-    trims: bool = False  # Whether memory is tight enough to hand back after each task.
-
-
-class Outcome(NamedTuple):
-    partial: Any
-    taken: list[Block]  # Each has some of the wanted rows; `first_row` is the number of the first.
-
-
-@functools.cache
-def _gate(threads: int) -> threading.Semaphore:
-    """Holds back a worker's other threads when the budget has no room for their blocks."""
-    return threading.Semaphore(threads)
+    trim_above: float = math.inf  # The resident size at which to hand back freed memory.
 
 
 def _read(specs: Sequence[BlockSpec], reads_ahead: bool) -> Iterator[Block]:
@@ -106,41 +100,33 @@ def run_span(
     stage: Stage[Block, Any] | None,
     specs: Sequence[BlockSpec],
     keep: Keep,
-    wanted: Longs | None,
+    wanted: Wanted | None,
     pace: Pace,
-) -> Outcome:
-    """Fold the stage over a span, and pick out the `wanted` rows."""
+) -> Any:
+    """Fold the stage over a span."""
     # Taken out while in use, so that a task which fails, or runs twice at once, spoils nothing.
     memo = keep.memos.pop("idle", {}) if keep.has_memo else None
-    partial = None
-    taken: list[Block] = []
-    pinned: list[Block] = []
+    partial, pinned = None, []
     for block in keep.blocks or _read(specs, pace.reads_ahead):
         if stage is not None:
             partial = stage.chunk(block, partial, memo)
         if wanted is not None:
-            taken.extend(_pick(block, wanted))
+            _pick(block, wanted)
         if keep.pins_rows:
             pinned.append(block)
-        del block
-    if pace.trims and not keep.blocks:
-        return_freed_memory()
+        del block  # Before the next is read.
+    if not keep.blocks and pace.trim_above < math.inf:
+        return_freed_memory(pace.trim_above)
     keep.blocks = pinned
     if memo is not None:
         keep.memos["idle"] = memo
-    return Outcome(partial, taken)
+    return partial
 
 
-def run_gated(
-    stage: Any, specs: Sequence[BlockSpec], keep: Keep, wanted: Longs | None, pace: Pace
-) -> Outcome:
-    with _gate(pace.threads):
-        return run_span(stage, specs, keep, wanted, pace)
-
-
-def _pick(block: Block, wanted: Longs) -> Iterator[Block]:
-    start, stop = np.searchsorted(wanted, [block.first_row, block.first_row + len(block.rows)])
-    if stop > start:
-        places = wanted[start:stop] - block.first_row
+def _pick(block: Block, wanted: Wanted) -> None:
+    numbers, step = wanted.numbers, _PICK_BYTES // block.rows[0].nbytes + 1
+    first, stop = np.searchsorted(numbers, [block.first_row, block.first_row + len(block.rows)])
+    for start in range(first, stop, step):
+        places = numbers[start : min(start + step, stop)] - block.first_row
         weights = block.weights[places] if len(block.weights) else block.weights
-        yield Block(int(wanted[start]), block.rows.take(places, axis=0), weights)
+        wanted.receive(Block(int(numbers[start]), block.rows.take(places, axis=0), weights))

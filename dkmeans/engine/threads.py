@@ -9,12 +9,10 @@ from typing import Any, TypeVar
 
 from dkmeans.blocks import Block, Stage
 from dkmeans.engine.plan import Plan
-from dkmeans.engine.tasks import Outcome, Span, run_span
-from dkmeans.kernels.arrays import Longs
+from dkmeans.engine.tasks import Span, Wanted, run_span
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-SpanDone = Callable[[int, list[Block]], None]  # Told a finished span's row count and taken rows.
 
 
 def default_threads() -> int:
@@ -64,28 +62,28 @@ class Threads:
     task_nanoseconds = 6e4
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._lock = plan, threading.Lock()
 
     def run(
         self,
         stage: Stage[Block, Any] | None,
         spans: list[Span],
-        wanted: Longs | None,
-        done: SpanDone | None,
+        wanted: Wanted | None,
+        on_rows: Callable[[int], None] | None,
     ) -> Any:
-        if len(spans) == 1 and done is None:  # Small fits make many such passes.
-            return run_span(stage, spans[0].blocks, spans[0].keep, None, self.plan.pace).partial
-        pace, lock = self.plan.pace, threading.Lock()
+        pace = self.plan.pace
 
-        def run_one(span: Span) -> Outcome:
-            partial, taken = run_span(stage, span.blocks, span.keep, span.share(wanted), pace)
-            if done is not None:
-                with lock:
-                    done(span.n_rows, taken)
-            return Outcome(partial, [])
+        def run_one(span: Span) -> Any:
+            partial = run_span(stage, span.blocks, span.keep, wanted, pace)
+            if on_rows is not None:
+                with self._lock:
+                    on_rows(span.n_rows)
+            return partial
 
-        if self.plan.is_resident and len(spans) <= 4 * pace.threads:
-            partials = [outcome.partial for outcome in map_on_threads(run_one, spans, pace.threads)]
+        if len(spans) == 1:
+            return run_one(spans[0])
+        if stage is None or (self.plan.is_resident and len(spans) <= 4 * pace.threads):
+            partials = map_on_threads(run_one, spans, pace.threads)
             return stage and functools.reduce(stage.combine, partials)
 
         from dask.task_spec import Task
@@ -93,12 +91,12 @@ class Threads:
 
         from dkmeans.engine.graph import pass_graph
 
-        graph, _, root = pass_graph(
+        graph, root = pass_graph(
             stage, spans, lambda key, _, i: Task(key, functools.partial(run_one, spans[i]))
         )
         # A pool of its own: after an error, no task may still be writing when we return.
         with ThreadPoolExecutor(pace.threads, "dkmeans") as pool:
-            return get(graph, root, pool=pool).partial
+            return get(graph, root, pool=pool)
 
     def close(self) -> None:
         """Nothing outlives the plan."""

@@ -134,7 +134,7 @@ class Loop:
             start_inertias=tuple(inertia for _, inertia in sorted(self.progress.inertias.items())),
             n_rows=engine.n_rows,
             n_passes=engine.n_reads,
-            sample_size=starts.sample.rows.n_rows if starts else None,
+            sample_size=starts.sample.rows.n_rows if settings.needs_sample else None,
             skipped_share=max(1 - self._n_scored / possible, 0) if possible else 0.0,
             n_distinct=self.method.n_distinct,
         )

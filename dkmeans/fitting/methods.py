@@ -10,6 +10,7 @@ from dkmeans.algorithms.draws import derive_seed
 from dkmeans.algorithms.hartigan import Hartigan
 from dkmeans.algorithms.lloyd import Lloyd, Rules
 from dkmeans.algorithms.minibatch import MiniBatch, OneStep, Schedule
+from dkmeans.algorithms.sample import is_sampled
 from dkmeans.algorithms.search import QUICK_ROWS_EACH, core_size
 from dkmeans.algorithms.second_look import SecondLook
 from dkmeans.errors import EmptyClusterError
@@ -36,19 +37,20 @@ def choose_method(prepared: Prepared, settings: Settings) -> Method:
         return _minibatch(prepared, settings)
     assert isinstance(settings, KMeansSettings)
     is_hartigan = settings.algorithm == "hartigan"
-    tol = settings.tol if prepared.is_sampled and not is_hartigan else 0
+    has_more = is_sampled(prepared.engine.n_rows, prepared.engine.n_columns, settings.n_clusters)
+    tol = settings.tol if has_more and not is_hartigan else 0
     basics = (
         prepared.ledger,
         prepared.shares.pruning,
         Rules(settings.max_iter, tol, settings.empty, settings.ties),
     )
     algorithm = (Hartigan if is_hartigan else Lloyd)(*basics)
-    if not (prepared.starts and prepared.pools):
+    if not isinstance(settings.init, str):
         return Method(algorithm, 1, lambda _: padded(settings.init))
-    if settings.init == "auto" and prepared.is_sampled:
+    if settings.init == "auto" and has_more:
         kind = _HartiganWithSecondLook if is_hartigan else SecondLook
         algorithm = kind(
-            *basics, prepared.starts.sample, settings.random_state or 0, prepared.pools.release
+            *basics, prepared.starts.sample, settings.random_state or 0, prepared.sample.release
         )
     return Method(
         algorithm, settings.n_init, functools.partial(_start, prepared, settings, settings.init)
@@ -56,12 +58,10 @@ def choose_method(prepared: Prepared, settings: Settings) -> Method:
 
 
 def _start(prepared: Prepared, settings: Settings, name: str, number: int) -> Floats:
-    assert prepared.starts
-    assert prepared.pools
     centers = prepared.starts.make(
         name, settings.n_clusters, derive_seed(settings.random_state, number)
     )
-    prepared.pools.release()
+    prepared.sample.release()
     return centers
 
 
@@ -80,7 +80,7 @@ def _one_centre_a_row(prepared: Prepared, settings: Settings) -> Method:
 def _best_start(prepared: Prepared, settings: Settings, _number: int) -> Floats:
     """Mini-batch runs once, from whichever of `n_init` starts does best on the sample."""
     starts = prepared.starts
-    if not (starts and isinstance(settings.init, str)):
+    if not isinstance(settings.init, str):
         return padded(settings.init)
     if len(prepared.distinct) < settings.n_clusters:
         return _one_centre_a_row(prepared, settings).centers(0)
@@ -94,7 +94,6 @@ def _best_start(prepared: Prepared, settings: Settings, _number: int) -> Floats:
 
 
 def _minibatch(prepared: Prepared, settings: MiniBatchSettings) -> Method:
-    assert prepared.pools
     ledger, k = prepared.ledger, settings.n_clusters
     is_searched = isinstance(settings.init, str) and settings.init == "auto"
     prior_rows = (
@@ -110,7 +109,7 @@ def _minibatch(prepared: Prepared, settings: MiniBatchSettings) -> Method:
         prior_rows,
     )
     rules = Rules(settings.max_iter, settings.tol, settings.empty)
-    algorithm = MiniBatch(ledger, prepared.shares.pruning, rules, schedule, prepared.pools.get)
+    algorithm = MiniBatch(ledger, prepared.shares.pruning, rules, schedule, prepared.sample.pool)
     return Method(algorithm, 1, functools.partial(_best_start, prepared, settings))
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from dkmeans.algorithms.grouping import Pruning, choose_pruning, memo_bytes
+from dkmeans.algorithms.sample import is_sampled
 from dkmeans.algorithms.search import core_size
 from dkmeans.blocks import Needs
 from dkmeans.engine import Site, least_bytes
-from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.settings import KMeansSettings, Settings
 from dkmeans.kernels.arrays import round_up
 from dkmeans.kernels.codes import code_words
 from dkmeans.kernels.target import LANES, TILE
@@ -15,6 +16,7 @@ from dkmeans.sources import Source
 USUAL_DIGITS = 3
 _COPIES_OF_CENTERS = 8  # Old, new, anchors, slots, codes, and what a checkpoint makes of them.
 _RUNTIME_BYTES = 2**23
+_SHORT_FIT = 40  # Iterations.
 
 
 def pass_needs(
@@ -42,14 +44,18 @@ class Shares:
 
     n_columns: int
     n_clusters: int
-    pruning: Pruning
+    memo_pruning: Pruning | None
     starts_at_once: int  # That share each read of streamed input.
     for_sample: float  # A larger sample goes to a file.
     for_search: float  # The memos of passes over the sample.
     reserved: float  # The sample, the core, and labels that are returned as an array.
 
+    @property
+    def pruning(self) -> Pruning:
+        return self.memo_pruning or choose_pruning("lloyd", 0, self.n_columns, self.n_clusters, 0)
+
     def needs(self, n_digits: int) -> Needs:
-        one = pass_needs(self.n_columns, self.n_clusters, self.pruning, n_digits)
+        one = pass_needs(self.n_columns, self.n_clusters, self.memo_pruning, n_digits)
         more_centers = (self.starts_at_once - 1) * (one.shared - _RUNTIME_BYTES)
         return one._replace(
             partial=one.partial * self.starts_at_once, shared=one.shared + more_centers
@@ -76,9 +82,14 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
     row_room = (
         row_room if site.client is None and row_room > memo_bytes(n_columns, 2) else float("inf")
     )
-    pruning = choose_pruning(
-        getattr(settings, "algorithm", "lloyd"), n_rows, n_columns, k, row_room
-    )
+    pruning = None  # One pass over all rows has no use for a memo.
+    if isinstance(settings, KMeansSettings):
+        is_long = settings.max_iter > _SHORT_FIT and (
+            settings.tol == 0
+            or settings.algorithm == "hartigan"
+            or not is_sampled(n_rows, n_columns, k)
+        )
+        pruning = choose_pruning(settings.algorithm, n_rows, n_columns, k, row_room, is_long)
     at_once = 1
     if settings.n_init > 1 and searches and not source.is_direct:
         at_once = int(

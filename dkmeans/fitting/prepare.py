@@ -1,24 +1,21 @@
 """Everything before the first iteration: survey the input, check it, and draw the sample."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from dkmeans.algorithms.distinct import Distinct, first_distinct
-from dkmeans.algorithms.draws import sample_numbers
-from dkmeans.algorithms.grouping import choose_pruning
-from dkmeans.algorithms.sample import NO_WEIGHTS, Problem, sample_size
+from dkmeans.algorithms.sample import Problem, sample_size
 from dkmeans.algorithms.search import core_size
 from dkmeans.algorithms.space import Space, column_factors, space_for
 from dkmeans.algorithms.starts import Starts
 from dkmeans.algorithms.survey import Findings, Survey
 from dkmeans.algorithms.tally import Ledger, column_units
-from dkmeans.engine import Engine, Gathered, Site, Stash, local_engine
+from dkmeans.engine import Engine, Site
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.events import Advanced, Began, Listener
-from dkmeans.fitting.needs import USUAL_DIGITS, Shares, divide, pass_needs
-from dkmeans.fitting.pools import Pools
+from dkmeans.fitting.needs import USUAL_DIGITS, Shares, divide
+from dkmeans.fitting.sample import Sample
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array, Floats, padded
 from dkmeans.sources import Source
@@ -35,9 +32,8 @@ class Prepared:
     shares: Shares
     fingerprint: str
     distinct: Array  # k distinct rows, or all that there are.
-    starts: Starts | None  # None if the centres are given.
-    pools: Pools | None
-    is_sampled: bool  # Whether the input is larger than a sample of it.
+    starts: Starts
+    sample: Sample
 
 
 def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> None:
@@ -62,8 +58,12 @@ def prepare(
     site: Site, source: Source, weights: Source | None, settings: Settings, tell: Listener | None
 ) -> Prepared:
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
-    is_given = not settings.needs_sample
-    size = min(n_rows, _PROBE_ROWS + 2 * k) if is_given else sample_size(n_rows, n_columns, k)
+    seed = settings.random_state or 0
+    size = (
+        sample_size(n_rows, n_columns, k)
+        if settings.needs_sample
+        else min(n_rows, _PROBE_ROWS + 2 * k)
+    )
     shares = divide(site, source, settings, size)
     engine = Engine(
         site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved + shares.for_search
@@ -76,58 +76,28 @@ def prepare(
 
     if tell is not None:
         tell(Began("Survey", n_rows))
+    # With given centres the seed has no part in the result, so neither has it in the probe.
+    sample = Sample(engine, size, seed if settings.needs_sample else 0, shares)
     survey = Survey(settings.checkpoint is not None, settings.scale is not None)
-    numbers = (
-        sample_numbers(n_rows, size, settings.random_state or 0)
-        if size < n_rows
-        else np.arange(n_rows)
-    )
-    gathered = None
-    if size == n_rows and source.is_direct and len(source.parts) == 1 and weights is None:
-        found, rows, row_weights = survey.finalise(engine.fold(survey)), source.parts[0], NO_WEIGHTS
-    else:
-        gathered = Gathered(numbers, source, weights is not None, Stash(shares.for_sample, site))
-        found = survey.finalise(engine.fold(survey, gathered))
-        rows, row_weights = gathered.rows, gathered.weights
-    n_digits = len(column_units(n_rows, found.values, found.weights))
-    if n_digits > USUAL_DIGITS and shares.needs(n_digits).partial > _IGNORED_BYTES:
-        engine.replan(shares.needs(n_digits))
+    found = survey.finalise(engine.fold(survey, None if engine.is_direct else sample.to_fill()))
+    sample.n_digits = len(column_units(n_rows, found.values, found.weights))
+    if sample.n_digits > USUAL_DIGITS and shares.needs(sample.n_digits).partial > _IGNORED_BYTES:
+        engine.replan(shares.needs(sample.n_digits))
 
-    def hold(rows: Any, weights: Floats, n_rows: int | None = None) -> Engine:
-        pruning = choose_pruning("auto", n_rows or len(rows), n_columns, k, np.inf)
-        needs = pass_needs(n_columns, k + k // 8 + 4, pruning, n_digits + 1)
-        return local_engine(
-            site, rows, n_rows or len(rows), weights, needs, shares.reserved + engine.kept_here
-        )
-
-    spots = range(0, size, -(-size // _ORIGIN_ROWS))
-    typical = (
-        rows[:: spots.step]
-        if isinstance(rows, np.ndarray)
-        else np.vstack([rows[i : i + 1] for i in spots])
-    )
-    ledger = Ledger(_space(typical, found, n_rows, settings), n_rows, found.values, found.weights)
-    whole, factors = Problem(engine, ledger, hold), ledger.space.factors
-    held = None if is_given else hold(rows, row_weights, size)
-    sample = replace(whole, rows=held) if held else None
-    if isinstance(rows, np.ndarray):
-        distinct = rows[first_distinct(rows, row_weights, factors, k)]
-    else:
-        distinct = hold(rows, row_weights, size).fold(Distinct(k, factors))[1]
+    probe, probe_weights = sample.take(np.arange(0, size, max(size // (_ORIGIN_ROWS + 2 * k), 1)))
+    space = _space(probe[:: -(-len(probe) // _ORIGIN_ROWS)], found, n_rows, settings)
+    whole = Problem(engine, Ledger(space, n_rows, found.values, found.weights), sample.hold)
+    on_sample = replace(whole, rows=sample)
+    distinct = probe[first_distinct(probe, probe_weights, space.factors, k)]
+    if len(distinct) < k:
+        _, distinct, _ = sample.fold(Distinct(k, space.factors))
     if len(distinct) < k and size < n_rows:
-        _, distinct, distinct_weights = engine.fold(Distinct(k, factors))
-        if sample is not None and len(distinct) == k:
-            sample = _varied_sample(whole, distinct, distinct_weights, settings.random_state or 0)
-    starts = Starts(whole, sample, distinct) if sample else None
+        _, distinct, distinct_weights = engine.fold(Distinct(k, space.factors))
+        if len(distinct) == k and isinstance(settings.init, str):
+            on_sample = _varied_sample(whole, distinct, distinct_weights, seed)
+    starts = Starts(whole, on_sample, distinct)
     return Prepared(
-        engine,
-        ledger,
-        shares,
-        _fingerprint(source, found),
-        distinct,
-        starts,
-        Pools(engine, held, gathered, settings.random_state or 0) if held else None,
-        sample_size(n_rows, n_columns, k) < n_rows,
+        engine, whole.ledger, shares, _fingerprint(source, found), distinct, starts, sample
     )
 
 

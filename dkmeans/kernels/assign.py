@@ -15,15 +15,17 @@ from dkmeans.kernels.filter import (
     at_least,
     at_most,
     load_tile,
+    plainly_clear,
     row_errors,
     score_group,
     settle,
 )
 from dkmeans.kernels.jit import inline, kernel
-from dkmeans.kernels.rows import Rows
-from dkmeans.kernels.target import TILE
+from dkmeans.kernels.rows import Rows, prefetch_row
+from dkmeans.kernels.target import LANES, TILE
 from dkmeans.kernels.tiles import WORDS_AT_ONCE
 from dkmeans.kernels.vectors import (
+    ALL_LANES,
     append_lanes,
     bitmask,
     count_ones,
@@ -39,7 +41,7 @@ from dkmeans.kernels.vectors import (
 )
 
 _ROUND_UP, _ROUND_DOWN = 1 + 2.0**-22, 1 - 2.0**-22
-_DENSE_SHARE = 0.7  # With more of a strip's bounds failing, gathering costs more than it saves.
+_DENSE_SHARE = 0.6  # With more of a strip's bounds failing, gathering costs more than it saves.
 
 
 class Bounds(NamedTuple):
@@ -70,7 +72,7 @@ class Scratch(NamedTuple):
     lanes: Singles  # (3, TILE)
     lane_slots: Ints
     by_row: Singles  # (3, rows in a strip)
-    stack: Floats
+    stack: Floats  # MAX_DEPTH partial sums, then one widened row.
 
 
 def new_scratch(strip: int, used_words: int, n_groups: int) -> Scratch:
@@ -85,7 +87,7 @@ def new_scratch(strip: int, used_words: int, n_groups: int) -> Scratch:
         np.zeros((3, TILE), np.float32),
         np.zeros(TILE, np.int32),
         aligned((3, strip), np.float32),
-        np.zeros(MAX_DEPTH),
+        aligned((MAX_DEPTH + round_up(2 * used_words, LANES),), np.float64),
     )
 
 
@@ -115,14 +117,15 @@ def _score_every_group(
         best = runner_up = own_second = full(np.inf, np.float32, TILE)
         slots = full(0, np.int32, TILE)
         for group in range(panel.n_groups):
-            low, second, slot = score_group(
-                panel, group, work.tile, steps, (codes.words, start, picks, at + TILE)
-            )
+            low, second, slot = score_group(panel, group, codes, start, picks, at, work.tile, steps)
             store(work.floors, group * TILE, low)
             wins = low < best
             runner_up = minimum(minimum(runner_up, second), maximum(low, best))
             own_second, slots = where(wins, second, own_second), where(wins, slot, slots)
             best = minimum(low, best)
+        if not n_bounds and bitmask(plainly_clear(panel, squares, best, runner_up)) == ALL_LANES:
+            store(bounds.slots, start + at, slots)
+            continue
         errors = row_errors(panel, squares)
         upper, others = at_most(best, errors, panel.slack), at_least(runner_up, errors, panel.slack)
         clear = others > upper
@@ -169,11 +172,15 @@ def _loosen(bounds: Bounds, drift: Drift, work: Scratch, start: int, count: int)
     lower = bounds.lower[start // strip]
     reach, least = work.by_row[0], work.by_row[1]
     for at in range(0, count, TILE):
-        slots = load(bounds.slots, start + at, TILE)
-        upper = (load(bounds.upper, start + at, TILE) + gather(drift.by_slot, 0, slots)) * _ROUND_UP
+        upper = (
+            load(bounds.upper, start + at, TILE)
+            + gather(drift.by_slot, 0, bounds.slots, start + at)
+        ) * _ROUND_UP
         store(bounds.upper, start + at, upper)
         if len(drift.gaps):  # Within half the way to the next centre, no other can be nearer.
-            upper = where(gather(drift.gaps, 0, slots) > upper * 2, -np.inf, upper)
+            upper = where(
+                gather(drift.gaps, 0, bounds.slots, start + at) > upper * 2, -np.inf, upper
+            )
         store(reach, at, upper)
         store(least, at, full(np.inf, np.float32, TILE))
     failed = 0
@@ -245,7 +252,7 @@ def _score_failed_groups(
         for at in range(first, stop, TILE):
             squares, steps = load_tile(codes, start, work.picks, at, False, work.tile)
             low, second, slot = score_group(
-                panel, group, work.tile, steps, (codes.words, start, work.picks, at + TILE)
+                panel, group, codes, start, work.picks, at, work.tile, steps
             )
             errors = row_errors(panel, squares)
             store(work.lanes, 0, at_most(low, errors, panel.slack))
@@ -268,15 +275,20 @@ def _score_failed_groups(
                 upper[row] = reach[row] = work.lanes[0, i]
                 own_floor[row], floors[row] = work.lanes[1, i], work.lanes[2, i]
                 others[row] = min(others[row], work.lanes[2, i])
+    n_close = 0
     for i in range(n_active):
         row = work.active[i]
         if not others[row] > upper[row]:
-            old = np.int64(slots[row])
-            slots[row] = settle(
-                rows, start + row, panel, old, upper[row], lower, np.int64(row), work.stack
-            )
-            if slots[row] != old:
-                lower[old >> panel.group_shift, row] = 0
+            prefetch_row(rows, start + row)
+            work.picks[np.uint64(n_close)], n_close = row, n_close + 1
+    for i in range(n_close):
+        row = work.picks[i]
+        old = np.int64(slots[row])
+        slots[row] = settle(
+            rows, start + row, panel, old, upper[row], lower, np.int64(row), work.stack
+        )
+        if slots[row] != old:
+            lower[old >> panel.group_shift, row] = 0
     return scored
 
 

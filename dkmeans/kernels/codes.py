@@ -10,6 +10,7 @@ from dkmeans.kernels.arrays import Floats, Ints, Singles, aligned, round_up
 from dkmeans.kernels.jit import kernel
 from dkmeans.kernels.rows import Rows, widen
 from dkmeans.kernels.target import HAS_PAIR_DOT, LANES, TILE
+from dkmeans.kernels.tiles import transpose
 from dkmeans.kernels.vectors import bits, convert, full, load, muladd, store, total
 
 CODE_LENGTH = 32000.0  # Of an int16 code: no value passes 2^15, and no dot product 2^31.
@@ -19,6 +20,7 @@ _MIN_PAIRED_COLUMNS = 12
 _PAIRED_LANES = 2 * LANES
 _ROUNDER = 1.5 * 2.0**23  # Adding it leaves the nearest integer in a float32's low bits.
 _ROUNDER_BITS = 0x4B400000
+_IN_ORDER = np.arange(TILE, dtype=np.uint32)
 
 
 class Codes(NamedTuple):
@@ -29,6 +31,7 @@ class Codes(NamedTuple):
     steps: Singles
     used: int  # Words in a row, without padding.
     paired: bool
+    tiled: bool  # Each TILE rows are stored transposed, which suits passes that skip no rows.
 
 
 class Slack(NamedTuple):
@@ -38,6 +41,8 @@ class Slack(NamedTuple):
     length: float
     grow: float
     shrink: float
+    plain_ratio: float
+    plain_square: float
 
 
 def is_paired(n_columns: int) -> bool:
@@ -49,7 +54,7 @@ def code_words(n_columns: int) -> int:
     return round_up(n_columns, _PAIRED_LANES) // 2 if is_paired(n_columns) else n_columns
 
 
-def empty_codes(n_rows: int, n_columns: int) -> Codes:
+def empty_codes(n_rows: int, n_columns: int, tiled: bool = False) -> Codes:
     paired, stride = is_paired(n_columns), code_words(n_columns)
     n_rows = round_up(n_rows, TILE)
     spare = -(-LANES // stride)  # Vectors run over the end of the last row.
@@ -59,11 +64,12 @@ def empty_codes(n_rows: int, n_columns: int) -> Codes:
         np.zeros(n_rows if paired else 0, np.float32),
         -(-n_columns // 2) if paired else n_columns,
         paired,
+        tiled,
     )
 
 
 def encoding_buffer(n_columns: int) -> Singles:
-    return np.zeros((TILE, round_up(n_columns, _PAIRED_LANES)), np.float32)
+    return aligned((TILE, round_up(n_columns, _PAIRED_LANES)), np.float32)
 
 
 @functools.cache
@@ -72,12 +78,12 @@ def filter_slack(n_columns: int) -> Slack:
         alpha, beta = 2.0**-21, 0.53 * math.sqrt(n_columns) / CODE_LENGTH + 2.0**-22
     else:
         alpha, beta = 1.1 * (n_columns + 3) * 2.0**-24, 2.0**-23
-    return Slack(
-        square=5.5 * alpha,
-        length=2.1 * beta,
-        grow=(1 + beta) / math.sqrt(1 - 5 * alpha) + 2.0**-20,
-        shrink=(1 - beta) / math.sqrt(1 + 5 * alpha) - 2.0**-20,
-    )
+    square, length = 5.5 * alpha, 2.1 * beta
+    grow = (1 + beta) / math.sqrt(1 - 5 * alpha) + 2.0**-20
+    shrink = (1 - beta) / math.sqrt(1 + 5 * alpha) - 2.0**-20
+    ratio = (1 + 4 * beta) * (grow / shrink) ** 2 + 2.0**-20
+    plain_square = (1 + ratio) * square + 5 * (1 + 1 / (4 * beta)) * (length / shrink) ** 2
+    return Slack(square, length, grow, shrink, ratio, plain_square)
 
 
 @kernel
@@ -90,6 +96,7 @@ def encode(rows: Rows, origin: Floats, factors: Floats, codes: Codes, buffer: Si
         size = min(TILE, rows.n_rows - start)
         for i in range(size):
             squares = full(0, np.float32, LANES)
+            store(buffer, (i + 1) * width - LANES, squares)  # Padding that the row may not reach.
             for j in range(0, rows.n_columns, LANES):
                 row = widen(rows, (start + i) * rows.n_columns + j)
                 value = convert(
@@ -116,4 +123,8 @@ def encode(rows: Rows, origin: Floats, factors: Floats, codes: Codes, buffer: Si
             codes.steps[at] = step
             if codes.squares[at] < HUGE_SQUARE:
                 codes.squares[at] = total(exact_squares) * np.float64(step) * np.float64(step)
+        if codes.tiled:
+            transpose(codes.words, start, stride, codes.used, _IN_ORDER, 0, buffer)
+            for word in range(0, codes.used * TILE, TILE):
+                store(codes.words, start * stride + word, load(buffer, word, TILE))
     return in_range

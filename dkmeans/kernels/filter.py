@@ -6,18 +6,31 @@ import numpy as np
 
 from dkmeans.kernels.arrays import Array, Floats, Index, Ints, Singles
 from dkmeans.kernels.codes import TINY, Codes, Slack
-from dkmeans.kernels.distances import squared_distance
+from dkmeans.kernels.distances import MAX_DEPTH, squared_distance
 from dkmeans.kernels.jit import inline
-from dkmeans.kernels.rows import Rows
-from dkmeans.kernels.target import TILE
+from dkmeans.kernels.rows import Rows, widen
+from dkmeans.kernels.target import LANES, TILE
 from dkmeans.kernels.tiles import lowest_two, transpose
-from dkmeans.kernels.vectors import Vec, full, gather, load, maximum, muladd, sqrt, where
+from dkmeans.kernels.vectors import (
+    Vec,
+    full,
+    gather,
+    load,
+    maximum,
+    muladd,
+    sqrt,
+    store,
+    total,
+    where,
+)
+
+_ROUGH_MARGIN = 1 + 2.0**-30  # Far above the rounding of a sum of 2**20 squares.
 
 
 class Panel(NamedTuple):
     """The centres, in slots. A group is `2 ** group_shift` neighbouring slots."""
 
-    codes: Codes
+    codes: Codes  # Negated.
     half_squares: Singles  # Infinite in the slot that pads an odd count.
     centers: Floats
     labels: Ints  # The cluster in each slot.
@@ -31,37 +44,50 @@ class Panel(NamedTuple):
 
 @inline
 def load_tile(codes: Codes, first: int, picks: Array, at: int, in_order: bool, tile: Ints) -> Any:
-    """Transpose the rows `first + picks[at:]`, and return their squared lengths and steps."""
-    stride = codes.words.shape[1]
-    transpose(codes.words, first, stride, codes.used, picks, at, tile)
+    """Get the rows `first + picks[at:]` ready to score; return their squared lengths and steps."""
+    if not codes.tiled:
+        transpose(codes.words, first, codes.words.shape[1], codes.used, picks, at, tile)
     steps = full(1, np.float32, TILE)
     if in_order:
         if codes.paired:
             steps = load(codes.steps, first + at, TILE)
         return load(codes.squares, first + at, TILE), steps
-    offsets = load(picks, at, TILE)
     if codes.paired:
-        steps = gather(codes.steps, first, offsets)
-    return gather(codes.squares, first, offsets), steps
+        steps = gather(codes.steps, first, picks, at)
+    return gather(codes.squares, first, picks, at), steps
 
 
 @inline
 def score_group(
-    panel: Panel, group: int, tile: Ints, steps: Vec, upcoming: tuple[Ints, int, Array, int]
+    panel: Panel,
+    group: int,
+    codes: Codes,
+    first: int,
+    picks: Array,
+    at: int,
+    tile: Ints,
+    steps: Vec,
 ) -> Any:
-    """The lowest two scores of each row in a group, and the slot of the lowest.
-
-    `upcoming` says where the next tile's rows are, as the arguments of `load_tile` do.
-    """
-    codes = panel.codes
-    first = group << panel.group_shift
-    stop = min(first + (1 << panel.group_shift), len(panel.half_squares))
-    stride = codes.words.shape[1]
+    """A loaded tile's lowest two scores in a group, and the slot of the lowest."""
+    own, stride = panel.codes, codes.words.shape[1]
+    start = group << panel.group_shift
+    stop = min(start + (1 << panel.group_shift), len(panel.half_squares))
+    tiles, offset = (codes.words, (first + at) * stride) if codes.tiled else (tile, 0)
     return lowest_two(
-        tile, codes.used, steps, codes.paired,
-        codes.words, stride, codes.steps, panel.half_squares, first, stop,
-        upcoming[0], upcoming[1], upcoming[2], upcoming[3],
+        tiles, offset, codes.used, steps, codes.paired,
+        own.words, stride, own.steps, panel.half_squares, start, stop,
+        codes.words, first, picks, at + TILE,
     )  # fmt: skip
+
+
+@inline
+def plainly_clear(panel: Panel, squares: Vec, best: Vec, runner_up: Vec) -> Vec:
+    """A stricter `at_least(runner_up) > at_most(best)` that needs no square root."""
+    slack = panel.slack
+    bar = muladd(
+        muladd(best, 2, squares), slack.plain_ratio, muladd(squares, slack.plain_square, TINY)
+    )
+    return (muladd(runner_up, 2, squares) > bar) & (squares < panel.trusted_square)
 
 
 @inline
@@ -87,6 +113,19 @@ def at_most(score: Vec, errors: Any, slack: Slack) -> Vec:
 
 
 @inline
+def _rough_square(values: Floats, panel: Panel, slot: Index) -> Any:
+    """The float64 distance, added in whatever order is fastest."""
+    width = len(panel.factors)
+    even = odd = full(0, np.float64, LANES)
+    for j in range(0, width, LANES):
+        gap = (load(values, j, LANES) - load(panel.centers, slot * width + j, LANES)) * load(
+            panel.factors, j, LANES
+        )
+        even, odd = odd, muladd(gap, gap, even)
+    return total(even + odd)
+
+
+@inline
 def settle(
     rows: Rows,
     row: int,
@@ -98,6 +137,10 @@ def settle(
     stack: Floats,
 ) -> Index:
     """Decide a close call in float64, among `slot` and the groups whose `floors[:, at]` reach."""
+    width = len(panel.factors)
+    values = stack[MAX_DEPTH:]
+    for j in range(0, width, LANES):
+        store(values, j, widen(rows, row * rows.n_columns + j))
     nearest, winner = np.inf, slot
     for group in range(-1, panel.n_groups):
         if group < 0:
@@ -108,6 +151,10 @@ def settle(
             first = group << panel.group_shift
             stop = min(first + (1 << panel.group_shift), len(panel.labels))
         for rival in range(first, stop):
+            if _rough_square(values, panel, rival) > nearest * _ROUGH_MARGIN + 1e-300 or (
+                rival == slot and group >= 0
+            ):
+                continue
             value = squared_distance(
                 rows, row, panel.centers, rival, panel.factors, panel.plan, stack
             )

@@ -7,12 +7,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from dkmeans.kernels.arrays import Array
+from dkmeans.kernels.arrays import Array, Index
 from dkmeans.kernels.emit import I32, I64, Emitter, Vector, operation
+from dkmeans.kernels.jit import inline
 from dkmeans.kernels.target import LANES
+from dkmeans.kernels.vectors import prefetch
 
 DTYPES = tuple(map(np.dtype, ("f4", "f8", "u1", "f2", "u2", "u4", "u8", "i1", "i2", "i4", "i8")))
 _CODES = {dtype: 1 << place for place, dtype in enumerate(DTYPES)}
+PREFETCH_BYTES = 1024
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -31,6 +34,21 @@ def as_rows(matrix: Array) -> Rows:
     # Read-only, so that one signature serves read-only input and any other.
     data = np.frombuffer(matrix.data.toreadonly(), np.uint8)
     return Rows(data, len(matrix), matrix.shape[1], _CODES[matrix.dtype], matrix.itemsize)
+
+
+@inline
+def as_singles(rows: Rows) -> Rows:
+    """The rows, taken to be float32. With the dtype a constant, `widen` has nothing to test."""
+    return Rows(rows.data, rows.n_rows, rows.n_columns, np.int64(1), np.int64(4))  # type: ignore[arg-type]
+
+
+@inline
+def prefetch_row(rows: Rows, row: Index) -> None:
+    """Ask for the start of a row; the CPU follows a long one by itself."""
+    row_bytes = rows.n_columns * rows.itemsize
+    for byte in range(0, min(row_bytes, PREFETCH_BYTES), 64):
+        prefetch(rows.data, row * row_bytes + byte)
+    prefetch(rows.data, row * row_bytes + min(row_bytes, PREFETCH_BYTES) + 16)
 
 
 def _widen_half(e: Emitter, halves: Any) -> Any:

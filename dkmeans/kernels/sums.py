@@ -10,7 +10,7 @@ import numpy as np
 
 from dkmeans.kernels.arrays import Array, Floats, Index, Ints, Longs
 from dkmeans.kernels.jit import inline, kernel
-from dkmeans.kernels.rows import Rows, widen
+from dkmeans.kernels.rows import PREFETCH_BYTES, Rows, as_singles, prefetch_row, widen
 from dkmeans.kernels.target import LANES, TILE
 from dkmeans.kernels.vectors import (
     Vec,
@@ -25,7 +25,6 @@ from dkmeans.kernels.vectors import (
     maximum,
     minimum,
     muladd,
-    prefetch,
     rint,
     store,
     total,
@@ -34,7 +33,6 @@ from dkmeans.kernels.vectors import (
 ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a float64's low bits.
 _ROUNDER_BITS = 0x4338000000000000
 MOVES_AT_ONCE = 2048
-_PREFETCH_BYTES = 1024
 
 
 class Digits(NamedTuple):
@@ -85,10 +83,10 @@ def _scalar_digits(value: float, digits: Digits, first: int) -> Vec:
 def _move(
     rows: Rows, row: Index, weight: float, old: Index, new: Index,
     anchors: Floats, factors: Floats, digits: Digits, totals: Longs,
+    weighted: Any, n_places: Index,
 ) -> None:  # fmt: skip
     """Add a row to cluster `new`, and take it from `old` unless that is negative."""
     width, n_scalars = len(factors), digits.scalar_scales.shape[1]
-    weighted = n_scalars > digits.n_square_digits
     joins, leaves = new * totals.shape[1], old * totals.shape[1]
     to_new = to_old = full(0, np.float64, LANES)
     for j in range(0, rows.n_columns, LANES):
@@ -101,7 +99,7 @@ def _move(
         high = low = values
         if weighted:
             high, low = exact_product(values, weight)
-        for place in range(len(digits.column_units)):
+        for place in range(n_places):
             digit, high = peel(high, digits.column_units[place])
             if weighted:
                 low_digit, low = peel(low, digits.column_units[place])
@@ -109,7 +107,7 @@ def _move(
             add_into(totals, joins + place * width + j, digit)
             if old >= 0:
                 add_into(totals, leaves + place * width + j, 0 - digit)
-    at = len(digits.column_units) * width
+    at = n_places * width
     gained, lost = weight * total(to_new), weight * total(to_old)
     for first in range(0, n_scalars, LANES):
         if first == digits.n_square_digits:
@@ -129,7 +127,9 @@ def retally(
 ) -> None:  # fmt: skip
     """Move each row whose slot is not the one it is `counted` in (-1: in none)."""
     row_bytes = rows.n_columns * rows.itemsize
-    ahead = max(2 * _PREFETCH_BYTES // max(row_bytes, 96), 1)
+    ahead = max(2 * PREFETCH_BYTES // max(row_bytes, 96), 1)
+    n_places, singles = len(digits.column_units), as_singles(rows)
+    is_plain = rows.code == singles.code and len(weights) == 0
     at = 0
     while at < rows.n_rows:
         # List many moves first, so that their rows can be fetched ahead of their turn.
@@ -143,17 +143,56 @@ def retally(
             at += TILE
         for i in range(-ahead, n_moves):
             if i + ahead < n_moves:
-                upcoming = (start + moves[np.uint64(i + ahead)]) * row_bytes
-                for byte in range(0, min(row_bytes, _PREFETCH_BYTES), 64):
-                    prefetch(rows.data, upcoming + byte)
-                prefetch(rows.data, upcoming + min(row_bytes, _PREFETCH_BYTES) + 16)
+                prefetch_row(rows, start + moves[np.uint64(i + ahead)])
             if i < 0:
                 continue
             row = np.uint64(start + moves[i])
             weight = weights[row] * digits.weight_scale if len(weights) else 1.0
             old = np.int64(labels[np.uint32(counted[row])]) if counted[row] >= 0 else -1
             new = np.int64(labels[np.uint32(slots[row])])
-            _move(rows, np.int64(row), weight, old, new, anchors, factors, digits, totals)
+            # The usual cases as constants, so that each is compiled with no loop or test in it.
+            if is_plain and n_places == 1:
+                _move(
+                    singles,
+                    np.int64(row),
+                    1.0,
+                    old,
+                    new,
+                    anchors,
+                    factors,
+                    digits,
+                    totals,
+                    np.bool_(False),
+                    np.int64(1),
+                )
+            elif is_plain and n_places == 2:
+                _move(
+                    singles,
+                    np.int64(row),
+                    1.0,
+                    old,
+                    new,
+                    anchors,
+                    factors,
+                    digits,
+                    totals,
+                    np.bool_(False),
+                    np.int64(2),
+                )
+            else:
+                _move(
+                    rows,
+                    np.int64(row),
+                    weight,
+                    old,
+                    new,
+                    anchors,
+                    factors,
+                    digits,
+                    totals,
+                    len(weights) > 0,
+                    n_places,
+                )
             counted[row] = slots[row]
 
 

@@ -4,6 +4,7 @@ A tile holds TILE rows across the lanes, one 32-bit word of each at a time. A wo
 or two int16 values.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -14,6 +15,7 @@ from dkmeans.kernels.emit import I32, I64, Emitter, Vector, nothing, operation
 from dkmeans.kernels.target import CENTERS_AT_ONCE, HAS_PAIR_DOT, TILE, WIDTH
 
 WORDS_AT_ONCE = 4
+_SHORT_WORDS = (2, 3, 4) if WIDTH == 16 else (2, 3)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(I32, WIDTH)
 _REGISTERS = range(TILE // WIDTH)
@@ -54,7 +56,10 @@ def transpose(
 
 
 class _Scorer:
-    """Emits the scores |centre|^2 / 2 - row . centre, and keeps each row's lowest two."""
+    """Emits the scores |centre|^2 / 2 - row . centre, and keeps each row's lowest two.
+
+    The centres come negated: float words by their sign, and int16 words by their step.
+    """
 
     def __init__(
         self,
@@ -72,6 +77,7 @@ class _Scorer:
             e.shuffle(row_steps, row_steps, range(r * WIDTH, (r + 1) * WIDTH)) for r in _REGISTERS
         ]
         far = _FLOATS([float("inf")] * WIDTH)
+        self.slot = e.variable(_INTS([0] * WIDTH))  # In every lane: cheaper than a broadcast each.
         self.kept = [[e.variable(v) for v in (far, far, _INTS([0] * WIDTH))] for _ in _REGISTERS]
 
     def sweep(self, first: Any, stop: Any, paired: bool) -> None:
@@ -81,6 +87,23 @@ class _Scorer:
             with cgutils.for_range_slice(b, first, end, I64(size)) as (slot, _):
                 self._block([b.add(slot, I64(i)) for i in range(size)], paired)
             first = end
+
+    def sweep_short(self, first: Any, stop: Any, used: int) -> None:
+        """For so few words that the tile stays in registers, and comparing overlaps multiplying."""
+        e, b = self.e, self.e.ir
+        rows = [
+            [e.load(e.at(self.tile, j * TILE + r * WIDTH), _INTS) for j in range(used)]
+            for r in _REGISTERS
+        ]
+        with cgutils.for_range_slice(b, first, stop, I64(2)) as (pair, _):
+            for slot in (pair, b.add(pair, I64(1))):
+                center = e.at(self.words, b.mul(slot, I64(used)))
+                for register, words in enumerate(rows):
+                    score = self._splat(self.half_norms, slot)
+                    for j, row in enumerate(words):
+                        score = self._multiply(score, row, self._splat(center, j), paired=False)
+                    self._keep(register, score)
+                self._next_slot()
 
     def _splat(self, array: Any, slot: Any) -> Any:
         return self.e.splat(self.e.ir.load(self.e.at(array, slot)), WIDTH)
@@ -105,8 +128,9 @@ class _Scorer:
                 if paired:
                     dot = b.fmul(b.sitofp(score, _FLOATS), self._splat(self.steps, slot))
                     half_norm = self._splat(self.half_norms, slot)
-                    score = e.math("fmuladd", b.fneg(dot), self.row_steps[r], half_norm)
-                self._keep(r, slot, score)
+                    score = e.math("fmuladd", dot, self.row_steps[r], half_norm)
+                self._keep(r, score)
+            self._next_slot()
 
     def _prefetch(self) -> None:
         """Ask for one cache line of the next tile, so that the waits hide behind the sums."""
@@ -125,17 +149,19 @@ class _Scorer:
             shorts = ir.VectorType(ir.IntType(16), 2 * WIDTH)
             pairs = e.call(_PAIR_DOT, _INTS, b.bitcast(row, shorts), b.bitcast(weight, shorts))
             return b.add(so_far, pairs)
-        return e.math(
-            "fmuladd", b.fneg(b.bitcast(row, _FLOATS)), b.bitcast(weight, _FLOATS), so_far
-        )
+        return e.math("fmuladd", b.bitcast(row, _FLOATS), b.bitcast(weight, _FLOATS), so_far)
 
-    def _keep(self, register: int, slot: Any, score: Any) -> None:
+    def _next_slot(self) -> None:
+        b = self.e.ir
+        b.store(b.add(b.load(self.slot), _INTS([1] * WIDTH)), self.slot)
+
+    def _keep(self, register: int, score: Any) -> None:
         e, b = self.e, self.e.ir
         best, second, index = self.kept[register]
         old = b.load(best)
         wins = b.fcmp_ordered("<", score, old)
         b.store(e.pick("<", b.load(second), e.pick(">", score, old)), second)
-        b.store(b.select(wins, e.splat(b.trunc(slot, I32), WIDTH), b.load(index)), index)
+        b.store(b.select(wins, b.load(self.slot), b.load(index)), index)
         b.store(e.pick("<", old, score), best)
 
 
@@ -145,7 +171,8 @@ _SCORES = Vector(types.float32, TILE)
 @operation(lambda *_: types.Tuple((_SCORES, _SCORES, Vector(types.int32, TILE))))
 def lowest_two(
     e: Emitter,
-    tile: Any,
+    tiles: Any,
+    tile_start: Any,
     used: Any,
     row_steps: Any,
     paired: Any,
@@ -163,18 +190,26 @@ def lowest_two(
     """Each row's lowest score, next lowest, and best slot, over an even number of slots."""
     scorer = _Scorer(
         e,
-        tile,
+        e.at(tiles, tile_start),
         used,
         row_steps,
         [words, stride, steps, half_norms],
         [next_words, next_first, picks, next_at],
     )
+    e.ir.store(e.splat(e.ir.trunc(first, I32), WIDTH), scorer.slot)
+    cases = [
+        (e.ir.icmp_signed("==", stride, I64(n)), partial(scorer.sweep_short, used=n))
+        for n in _SHORT_WORDS
+    ]
     if HAS_PAIR_DOT:
-        with e.ir.if_else(paired) as branches:
-            for branch, is_paired in zip(branches, (True, False), strict=True):
-                with branch:
-                    scorer.sweep(first, stop, is_paired)
-    else:
-        scorer.sweep(first, stop, paired=False)
+        cases.insert(0, (paired, partial(scorer.sweep, paired=True)))
+    done = e.ir.append_basic_block("scored")
+    for applies, sweep in cases:
+        with e.ir.if_then(applies):
+            sweep(first, stop)
+            e.ir.branch(done)
+    scorer.sweep(first, stop, paired=False)
+    e.ir.branch(done)
+    e.ir.position_at_end(done)
     results = [e.join([e.ir.load(kept[i]) for kept in scorer.kept]) for i in range(3)]
     return e.context.make_tuple(e.ir, e.result_kind, results)

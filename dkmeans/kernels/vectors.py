@@ -91,12 +91,13 @@ def store_first(e: Emitter, array: Any, offset: Any, vector: Any, count: Any) ->
                     )
 
 
-@operation(lambda array, _offset, offsets: Vector(array.dtype, offsets.lanes))
-def gather(e: Emitter, array: Any, offset: Any, offsets: Any) -> Any:
-    """Load `array[offset + offsets]`."""
+@operation(lambda array, *_: Vector(array.dtype, TILE))
+def gather(e: Emitter, array: Any, offset: Any, picks: Any, at: Any) -> Any:
+    """Load `array[offset + picks[at : at + TILE]]`."""
     base, result = e.at(array, offset), e.result(ir.Undefined)
-    for lane in map(I32, range(e.result.count)):
-        value = e.ir.load(e.at(base, e.ir.zext(e.ir.extract_element(offsets, lane), I64)))
+    for lane in map(I32, range(TILE)):
+        pick = e.ir.load(e.at(e.at(picks, at), lane))
+        value = e.ir.load(e.at(base, e.ir.zext(pick, I64)))
         result = e.ir.insert_element(result, value, lane)
     return result
 

@@ -4,6 +4,7 @@ import bisect
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +56,7 @@ class Source:
     def row_bytes(self) -> int:
         return self.n_columns * self.dtype.itemsize
 
-    @property
+    @cached_property
     def is_direct(self) -> bool:
         """Whether reads cost nothing: kernels can use the parts where they lie."""
         return all(
@@ -124,6 +125,11 @@ def one_part(
     kind = kernel_dtype(dtype, name)
     check_shape(shape, name)
     return Source((part,), (0, shape[0]), shape[1], kind, **traits)
+
+
+def of_array(part: Any, shape: tuple[int, ...]) -> Source:
+    """A source over rows that are already checked, in a dtype of the kernels'."""
+    return Source((part,), (0, shape[0]), shape[1], part.dtype, local=True)
 
 
 def concatenate(sources: Sequence[Source]) -> Source:
