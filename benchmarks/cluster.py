@@ -1,8 +1,10 @@
 """From files to stored labels on two worker processes, against dask-ml and Spark."""
 
+import os
 import shutil
 import tempfile
 import time
+import warnings
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,7 +14,7 @@ from benchmarks import sets
 from benchmarks.measure import excess, figure, header, inertia, isolated, row, times
 
 K = 64
-COPIES = 2
+COPIES = 4
 
 
 @contextmanager
@@ -46,6 +48,7 @@ def _dask_ml(path, output):
     import dask.array as da
     from dask_ml.cluster import KMeans
 
+    warnings.filterwarnings("ignore", "Sending large graph")
     with _two_workers():
         KMeans(2, init_max_iter=1, max_iter=1).fit(
             da.random.random((1000, 4), chunks=(250, 4)).astype("f4")
@@ -59,6 +62,7 @@ def _dask_ml(path, output):
 
 
 def _spark(path, output):
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     import pyarrow as pa
     import pyarrow.parquet as pq
     from pyspark.ml.clustering import KMeans

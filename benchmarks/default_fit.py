@@ -24,13 +24,13 @@ MODULES = {"dkmeans": "dkmeans", "scikit-learn": "sklearn.cluster", "intelex": "
 
 
 def _fit(tool, estimator, name, k):
-    """The mean time and inertia over three seeds, or as many as begin within 15 seconds."""
+    """The mean time and inertia over three seeds, or as many as begin within 8 seconds."""
     rows, kind = sets.load(name), getattr(importlib.import_module(MODULES[tool]), estimator)
     kind(20).fit(
         np.random.default_rng(0).random((200_000, 16), np.float32)
     )  # Load libraries first.
     seconds, centers = [], []
-    while len(seconds) < 3 and sum(seconds) < 15:
+    while len(seconds) < 3 and sum(seconds) < 8:
         start = time.perf_counter()
         centers.append(kind(k, random_state=len(seconds)).fit(rows).cluster_centers_)
         seconds.append(time.perf_counter() - start)
@@ -75,15 +75,17 @@ def _apply(tool, method, name, k):
         import faiss
 
         if method == "transform":
-            return best_time(lambda: np.sqrt(np.abs(faiss.pairwise_distances(rows, centers))))[0]
-        return best_time(lambda: faiss.knn(rows, centers, 1))[0]
+            return best_time(
+                lambda: np.sqrt(np.abs(faiss.pairwise_distances(rows, centers))), seconds=0.5
+            )[0]
+        return best_time(lambda: faiss.knn(rows, centers, 1), seconds=0.5)[0]
     model = (
         importlib.import_module(MODULES[tool])
         .KMeans(k, init=centers, n_init=1, max_iter=1)
         .fit(np.vstack([centers, centers]))
     )
     getattr(model, method)(rows[:1000])
-    return best_time(lambda: getattr(model, method)(rows), seconds=2)[0]
+    return best_time(lambda: getattr(model, method)(rows), seconds=0.5)[0]
 
 
 def _applied(method, tools):

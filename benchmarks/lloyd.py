@@ -80,7 +80,7 @@ TOOLS = ["dkmeans", "scikit-learn", "Elkan", "faiss", "intelex", "SuperKMeans"]
 def _can_run(tool, name, k, dtype, is_weighted):
     rows = sets.load(name)
     return {
-        "Elkan": len(rows) * k < 2**29,  # It keeps a bound for each row and centre.
+        "Elkan": len(rows) * k < 2**27,  # It keeps a bound for each row and centre.
         "faiss": dtype != "float64",
         "intelex": importlib.util.find_spec("sklearnex") is not None and not is_weighted,
         "SuperKMeans": dtype != "float64" and not is_weighted and rows.shape[1] >= 32,

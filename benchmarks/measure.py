@@ -14,7 +14,7 @@ def isolated(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def best_time(job, runs=7, seconds=4):
+def best_time(job, runs=7, seconds=2):
     """The shortest of up to `runs` runs, begun within `seconds`, and the last result."""
     times = []
     while len(times) < runs and sum(times) < seconds:

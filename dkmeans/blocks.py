@@ -59,6 +59,7 @@ class Needs(NamedTuple):
     memo_per_row: int = 0
     scratch: int = 0  # For each block that has a memo.
     work_per_row: float = 1  # Nanoseconds, roughly; it decides how many tasks are worth having.
+    between_passes: float = 0  # In this process, while no blocks are in flight.
     keeps_rows: bool = True  # False for a job of one pass.
 
 

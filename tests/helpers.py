@@ -72,3 +72,9 @@ def run_json(*arguments):
 
 def files_under(folder):
     return {str(path): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def r_cases(reference_data, load_set):
+    for case in json.loads((reference_data / "r_oracle.json").read_text())["kmeans"]:
+        rows = load_set(f"r_{case['set'].removesuffix('_scaled')}.csv")
+        yield case, rows, "standard" if case["set"].endswith("_scaled") else None

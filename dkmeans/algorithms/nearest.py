@@ -29,7 +29,7 @@ from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.target import TILE
 
 _STRIP_BYTES = 2**19
-_PIECE_BYTES = 2**21
+_PIECE_BYTES = 2**22
 _NONE = np.zeros(0, np.float32)
 _NO_DRIFT = Drift(_NONE, _NONE, _NONE)
 
@@ -54,7 +54,7 @@ class _Workspace:
 
 def _encode(block: Block, space: Space, codes: Codes) -> Codes:
     buffer = encoding_buffer(space.n_columns)
-    in_range = encode(as_rows(block.rows), space.origin, space.factors, codes, buffer)
+    in_range = encode(as_rows(block.rows), space.frame, codes, buffer)
     if not in_range and (fault := find_fault(block)):
         raise InputError(fault.message)
     return codes
@@ -83,7 +83,7 @@ class Nearest:
         centers = self.centers.take(grouping.labels, axis=0)
         codes = empty_codes(n_clusters, n_columns)
         rows = as_rows(np.ascontiguousarray(centers[:, :n_columns]))
-        in_range = encode(rows, space.origin, space.factors, codes, encoding_buffer(n_columns))
+        in_range = encode(rows, space.frame, codes, encoding_buffer(n_columns))
         negated = codes.steps if codes.paired else codes.words.view(np.float32)
         np.negative(negated, out=negated)
         half_squares = codes.squares[: round_up(n_clusters, 2)] * np.float32(0.5)

@@ -10,7 +10,9 @@ from dkmeans.kernels.seeding import RUN, TRIALS, greedy_seeds
 _VALUES_AT_ONCE = 2**17
 
 
-def plus_plus(rows: Array, weights: Floats, ledger: Ledger, n_clusters: int, seed: int) -> Floats:
+def plus_plus(
+    rows: Array, weights: Floats, ledger: Ledger, n_clusters: int, seed: int, trials: int = TRIALS
+) -> Floats:
     """Choose rows one by one: the best of several, drawn by their cost to those chosen so far."""
     (n_rows, n_columns), space = rows.shape, ledger.space
     discount = max(1 - n_rows / ledger.n_rows, 0.0)
@@ -26,8 +28,9 @@ def plus_plus(rows: Array, weights: Floats, ledger: Ledger, n_clusters: int, see
     scaled = aligned((size,), np.float32)
     scaled[:n_rows] = weights / weights.max() if len(weights) else 1
     chosen = np.empty(n_clusters, np.int64)
+    uniforms = generator(seed, "k-means++").random((n_clusters, trials)).repeat(TRIALS // trials, 1)
     greedy_seeds(
-        points, scaled, generator(seed, "k-means++").random((n_clusters, TRIALS)),
+        points, scaled, uniforms,
         discount, chosen,
         scaled.copy(), aligned((TRIALS, size), np.float32), np.empty((TRIALS, RUN), np.float32),
         np.empty(size // RUN), np.empty((n_columns, TRIALS), np.float32),

@@ -23,6 +23,10 @@ _STRIDE = 1.8
 def sample_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
     """Enough rows that a sample's centres are about 1e-4 from the whole input's, if they fit."""
     wanted = max(min(4096 * n_clusters, 2**26 // n_columns, 2**21), min(2**16, 2**24 // n_columns))
+    # Larger input is dearer to read again, so it earns a larger sample.
+    wanted = min(
+        int(wanted * min(max(n_rows / wanted / 32, 1), 4)), max(2**26 // n_columns, wanted)
+    )
     size = max(wanted, 256 * n_clusters)
     return size if 1.25 * size < n_rows else n_rows
 

@@ -12,6 +12,7 @@ from dkmeans.algorithms.hartigan import transferred
 from dkmeans.algorithms.plusplus import plus_plus
 from dkmeans.algorithms.sample import Problem
 from dkmeans.kernels.arrays import Array, Floats
+from dkmeans.kernels.seeding import TRIALS
 
 _CORE_VALUES = 2**21
 _ROUGH_CENTERS = 16
@@ -53,7 +54,11 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
     rng = generator(seed, "breathing")
 
     def seeds(number: int) -> Floats:
-        return plus_plus(rows, weights, sample.ledger, n_clusters, derive_seed(seed, number))
+        # Greedy choices agree too often, so every other fresh start takes its draws as they come.
+        trials = 1 if number % 2 else TRIALS
+        return plus_plus(
+            rows, weights, sample.ledger, n_clusters, derive_seed(seed, number), trials
+        )
 
     if n_clusters == 1:
         return seeds(0)
@@ -61,15 +66,16 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
         return _polish(sample, rows, weights, seeds(0), rng)
 
     tol = min(max(4e-3 / n_clusters, 2e-5), 1e-4)  # One centre's share shrinks as k grows.
+    patience = min(n_clusters // 5, 4)  # With few centres, a fresh start is the better bet.
     row_passes = 40 * n_rows + 20 * n_sample
 
     def on(problem: Problem, passes: float, tol: float) -> Floats:
         """Breathe until that stalls, and spend what is left on fresh starts."""
-        found = [breathe(problem, seeds(0), Effort(passes, 20, tol, 4), rng)]
+        found = [breathe(problem, seeds(0), Effort(passes, 20, tol, patience), rng)]
         while (left := passes - sum(each.passes for each in found)) > 0.3 * passes and found[
             -1
         ].cost:
-            found.append(breathe(problem, seeds(len(found)), Effort(left, 20, tol, 4), rng))
+            found.append(breathe(problem, seeds(len(found)), Effort(left, 20, tol, patience), rng))
         return min(found, key=lambda each: each.cost).centers
 
     if _FIT_ROWS * n_clusters <= len(rows) < n_sample:
@@ -79,13 +85,12 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
             3 * tol,
         )
         if n_clusters > 12 or len(rows) < _AMPLE_ROWS * n_clusters:
-            effort = Effort(min(4 * n_clusters, row_passes / 2 / n_sample, 120), 20, tol, 6)
+            effort = Effort(min(32 + n_clusters / 2, row_passes / 2 / n_sample, 120), 20, tol, 6)
             centers = breathe(sample, centers, effort, rng, depth=max(n_clusters // 32, 1)).centers
     else:
         free = _FREE_WORK / (n_sample * n_clusters * (space.n_columns + 4))
-        centers = on(
-            sample, min(max(min(row_passes / n_sample, 120), free), 40 * n_clusters, 1000), tol
-        )
+        passes = min(max(min(row_passes / n_sample, 120), free), 300 + 120 * n_clusters, 1600)
+        centers = on(sample, passes, tol / 3 if passes > 200 else tol)
     return sample.lloyd(centers, 100, tol / 3).final.means if n_sample < n_rows else centers
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dkmeans.kernels.arrays import Array, Floats, Ints, OwnsArrays, padded
+from dkmeans.kernels.codes import Frame, frame_of
 from dkmeans.kernels.distances import summing_plan
 
 _EXTENT_BITS = 48  # The data's extent is about 2**48 units: high in float32's range, yet safe.
@@ -29,6 +30,10 @@ class Space(OwnsArrays):
     @cached_property
     def key(self) -> bytes:
         return self.origin.tobytes() + self.factors.tobytes()
+
+    @cached_property
+    def frame(self) -> Frame:
+        return frame_of(self.origin[: self.n_columns], self.factors[: self.n_columns])
 
     @cached_property
     def plan(self) -> Ints:

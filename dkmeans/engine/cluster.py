@@ -16,7 +16,7 @@ from dkmeans.blocks import Block, Stage
 from dkmeans.engine.graph import Graph, Key, pass_graph
 from dkmeans.engine.memory import Budget, Room
 from dkmeans.engine.plan import Plan, Worker
-from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, run_span
+from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, combine_all, run_span
 from dkmeans.errors import ClusterError
 from dkmeans.kernels.arrays import Array, Longs
 from dkmeans.sources import Lazy, Piece, Source
@@ -167,7 +167,7 @@ class Cluster:
         more: Graph = {}
         reports: dict[Key, int] = {}
 
-        def span_task(key: Key, stage_ref: TaskRef, index: int) -> Task:
+        def span_task(key: Key, stage_ref: Any, index: int) -> Task:
             span = spans[index]
             specs, keep, parts = self.placed[span.blocks[0].first_row]
             numbers = wanted and span.share(wanted.numbers)
@@ -184,22 +184,25 @@ class Cluster:
             more[read] = task
             return Task(key, itemgetter(0), TaskRef(read))
 
-        graph, root = pass_graph(stage, spans, span_task)
-        result, *futures = self.client.get(graph | more, [root, *reports], sync=False)
+        graph, roots = pass_graph(stage, spans, span_task)
+        futures = self.client.get(graph | more, [*roots, *reports], sync=False)
+        results = futures[: len(roots)]
         try:
-            for future in as_completed(futures):  # One at a time, so that few rows are in transit.
+            for future in as_completed(
+                futures[len(roots) :]
+            ):  # One at a time, so that few rows are in transit.
                 if wanted is not None:
                     for block in future.result():
                         wanted.receive(block)
                 if on_rows is not None:
                     on_rows(reports[future.key])
                 future.release()
-            partial = result.result()
+            partial = combine_all(stage, *self.client.gather(results))
             if on_rows is not None and not is_watched:
                 on_rows(sum(span.n_rows for span in spans))
             return partial
         except BaseException:
-            self.client.cancel([result, *futures])
+            self.client.cancel(futures)
             raise
 
     def close(self) -> None:

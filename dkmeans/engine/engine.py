@@ -78,6 +78,7 @@ class Engine:
             return
         from dkmeans.engine.cluster import Cluster, find_workers, homes_of
 
+        needs = needs._replace(between_passes=0)
         workers = find_workers(self._client, site.budget)
         homes = homes_of(self._client, source, list(workers))
         plan = make_plan(

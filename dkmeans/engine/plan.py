@@ -149,7 +149,7 @@ def make_plan(
     row_bytes = 0 if is_held else source.row_bytes + 8 * bool(weights)
     spans = []
     for index, share in shares:
-        kept = _KEPT_SHARE * max(workers[index].room.free - in_flight, 0)
+        kept = _KEPT_SHARE * max(workers[index].room.free - max(in_flight, needs.between_passes), 0)
         size = sum(block.n_rows for block in share) * (row_bytes + needs.memo_per_row)
         count = n_tasks // len(workers)
         if size > kept:  # Spans that are short against the room, so that they fill it.

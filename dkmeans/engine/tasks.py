@@ -1,5 +1,6 @@
 """One task of a pass: read a span of blocks, and fold a stage over them."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +131,7 @@ def _pick(block: Block, wanted: Wanted) -> None:
         places = numbers[start : min(start + step, stop)] - block.first_row
         weights = block.weights[places] if len(block.weights) else block.weights
         wanted.receive(Block(int(numbers[start]), block.rows.take(places, axis=0), weights))
+
+
+def combine_all(stage: Stage[Block, Any] | None, *partials: Any) -> Any:
+    return stage and functools.reduce(stage.combine, partials)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from dkmeans.blocks import Block, Stage
 from dkmeans.engine.plan import Plan
-from dkmeans.engine.tasks import Span, Wanted, run_span
+from dkmeans.engine.tasks import Span, Wanted, combine_all, run_span
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -83,20 +83,19 @@ class Threads:
         if len(spans) == 1:
             return run_one(spans[0])
         if stage is None or (self.plan.is_resident and len(spans) <= 4 * pace.threads):
-            partials = map_on_threads(run_one, spans, pace.threads)
-            return stage and functools.reduce(stage.combine, partials)
+            return combine_all(stage, *map_on_threads(run_one, spans, pace.threads))
 
         from dask.task_spec import Task
         from dask.threaded import get
 
         from dkmeans.engine.graph import pass_graph
 
-        graph, root = pass_graph(
+        graph, roots = pass_graph(
             stage, spans, lambda key, _, i: Task(key, functools.partial(run_one, spans[i]))
         )
         # A pool of its own: after an error, no task may still be writing when we return.
         with ThreadPoolExecutor(pace.threads, "dkmeans") as pool:
-            return get(graph, root, pool=pool)
+            return combine_all(stage, *get(graph, roots, pool=pool))
 
     def close(self) -> None:
         """Nothing outlives the plan."""

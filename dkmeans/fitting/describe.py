@@ -64,9 +64,7 @@ def _describe_input(path: str, settings: Settings) -> dict[str, Any]:
     size = sample_size(source.n_rows, source.n_columns, settings.n_clusters)
     with Site(Budget(settings.memory_limit, owns_process=True), settings.n_threads) as site:
         shares = divide(site, source, settings, size)
-        plan = Engine(
-            site, source, None, shares.needs(USUAL_DIGITS), shares.reserved + shares.for_search
-        ).plan
+        plan = Engine(site, source, None, shares.needs(USUAL_DIGITS), shares.reserved).plan
         budget = int(site.room.limit)
     return {
         "kind": "input",

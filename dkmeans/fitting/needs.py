@@ -1,6 +1,6 @@
 """Predict a job's memory from its shape, and share out the budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dkmeans.algorithms.grouping import Pruning, choose_pruning, memo_bytes
 from dkmeans.algorithms.sample import is_sampled
@@ -47,8 +47,9 @@ class Shares:
     memo_pruning: Pruning | None
     starts_at_once: int  # That share each read of streamed input.
     for_sample: float  # A larger sample goes to a file.
-    for_search: float  # The memos of passes over the sample.
-    reserved: float  # The sample, the core, and labels that are returned as an array.
+    for_core: float
+    for_search: float  # The core, and the memos of passes over the sample.
+    reserved: float  # For the whole fit: the sample, and labels that are returned as an array.
 
     @property
     def pruning(self) -> Pruning:
@@ -58,7 +59,9 @@ class Shares:
         one = pass_needs(self.n_columns, self.n_clusters, self.memo_pruning, n_digits)
         more_centers = (self.starts_at_once - 1) * (one.shared - _RUNTIME_BYTES)
         return one._replace(
-            partial=one.partial * self.starts_at_once, shared=one.shared + more_centers
+            partial=one.partial * self.starts_at_once,
+            shared=one.shared + more_centers,
+            between_passes=self.for_search,
         )
 
 
@@ -66,11 +69,23 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
     """Share out what is left beyond the least that the fit can run in."""
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
     searches = settings.needs_sample
-    core_rows = min(2 * core_size(n_columns, k), sample_size) if searches else 0
-    reserved = core_rows * (2 * source.row_bytes + 4 * n_columns + 128) + 16 * sample_size
-    reserved += 4 * n_rows * source.in_memory
+    core_rows = core_size(n_columns, k) if searches else 0
+    core_rows = sample_size if sample_size <= 2 * core_rows else core_rows
+    for_core = core_rows * (2 * source.row_bytes + 4 * n_columns + 128)
+    reserved = 16 * sample_size + 4 * n_rows * source.in_memory
     bare = pass_needs(n_columns, k, None)
-    spare = max(site.room.free - reserved - least_bytes(source, bare), 0)
+    to_read = least_bytes(source, bare)
+    to_search = (
+        for_core + 1.25 * least_bytes(replace(source, grain=1, tile_bytes=0), bare)
+        if searches
+        else 0
+    )
+    if to_search > site.room.free - reserved:
+        raise site.room.refusal(
+            reserved + max(to_read, to_search),
+            "for the program, reading, and the search for a start",
+        )
+    spare = max(site.room.free - reserved - max(to_read, to_search), 0)
 
     sample_bytes = sample_size * source.row_bytes
     for_sample = sample_bytes if sample_bytes <= 0.4 * spare else 0
@@ -95,4 +110,13 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
         at_once = int(
             min(max(min(spare, 2**30) / site.threads / 64 / bare.partial, 1), settings.n_init)
         )
-    return Shares(n_columns, k, pruning, at_once, for_sample, for_search, reserved + for_sample)
+    return Shares(
+        n_columns,
+        k,
+        pruning,
+        at_once,
+        for_sample,
+        for_core,
+        to_search + for_search,
+        reserved + for_sample,
+    )

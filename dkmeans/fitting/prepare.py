@@ -65,9 +65,7 @@ def prepare(
         else min(n_rows, _PROBE_ROWS + 2 * k)
     )
     shares = divide(site, source, settings, size)
-    engine = Engine(
-        site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved + shares.for_search
-    )
+    engine = Engine(site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved)
     site.callback(engine.close)
     if tell is not None:
         engine.on_rows = lambda count: tell(Advanced(count))

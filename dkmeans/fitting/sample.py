@@ -47,7 +47,7 @@ class Sample:
         k = self._shares.n_clusters
         pruning = choose_pruning("auto", source.n_rows, self.n_columns, k, np.inf)
         needs = pass_needs(self.n_columns, k + k // 8 + 4, pruning, self.n_digits + 1)
-        reserved = self._shares.reserved + self._whole.kept_here
+        reserved = self._shares.reserved + self._shares.for_core + self._whole.kept_here
         return Engine(self._whole.site, source, weights, needs, reserved, is_local=True)
 
     def _held(self) -> Engine:

@@ -2,16 +2,31 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Floats, Ints, Singles, aligned, round_up
-from dkmeans.kernels.jit import kernel
-from dkmeans.kernels.rows import Rows, widen
+from dkmeans.kernels.arrays import Floats, Ints, Singles, aligned, padded, round_up
+from dkmeans.kernels.jit import inline, kernel
+from dkmeans.kernels.rows import Rows, as_singles, widen
 from dkmeans.kernels.target import HAS_PAIR_DOT, LANES, TILE
 from dkmeans.kernels.tiles import transpose
-from dkmeans.kernels.vectors import bits, convert, full, load, muladd, store, total
+from dkmeans.kernels.vectors import (
+    bitmask,
+    bits,
+    convert,
+    full,
+    lanes_before,
+    load,
+    load_as,
+    maximum,
+    muladd,
+    prefetch,
+    sqrt,
+    store,
+    total,
+    where,
+)
 
 CODE_LENGTH = 32000.0  # Of an int16 code: no value passes 2^15, and no dot product 2^31.
 TINY = 2.0**-40  # Lengths below this are noise to the filter.
@@ -86,45 +101,112 @@ def filter_slack(n_columns: int) -> Slack:
     return Slack(square, length, grow, shrink, ratio, plain_square)
 
 
-@kernel
-def encode(rows: Rows, origin: Floats, factors: Floats, codes: Codes, buffer: Singles) -> bool:
-    """Fill `codes`, and say whether every row is finite and short enough for the filter."""
+class Frame(NamedTuple):
+    """The origin and factors, in the forms that encoding reads fastest."""
+
+    origin: Floats  # Padded to whole vectors; or for float codes, repeated to make whole vectors.
+    factors: Floats
+    singles: Singles  # Both as float32, padded; empty if that would lose anything that matters.
+
+
+def frame_of(origin: Floats, factors: Floats) -> Frame:
+    n_columns, none = len(origin), np.zeros((2, 0), np.float32)
+    if not is_paired(n_columns):
+        copies = LANES // math.gcd(n_columns, LANES)
+        return Frame(np.concatenate([origin] * copies), np.concatenate([factors] * copies), none)
+    singles = aligned((2, round_up(n_columns, _PAIRED_LANES)), np.float32)
+    singles[:, :n_columns] = np.clip([origin, factors], -(2.0**100), 2.0**100)
+    is_exact = (singles[0, :n_columns] == origin).all()
+    in_range = factors.max() < 2.0**100 and factors[factors > 0].min() > 2.0**-100
+    return Frame(padded(origin), padded(factors), singles if is_exact and in_range else none)
+
+
+@inline
+def _encode_floats(
+    rows: Rows, start: int, size: int, frame: Frame, codes: Codes, buffer: Singles
+) -> None:
+    """Treat a tile's rows as one long run of values, then sum their squares across the lanes."""
+    first, j = start * rows.n_columns, 0
+    for at in range(first, first + size * rows.n_columns, LANES):
+        values = (widen(rows, at) - load(frame.origin, j, LANES)) * load(frame.factors, j, LANES)
+        store(codes.words, at, convert(values, np.float32))
+        j = j + LANES if j + LANES < len(frame.origin) else 0
+    transpose(codes.words, start, codes.used, codes.used, _IN_ORDER, 0, buffer)
+    squares = full(0, np.float32, TILE)
+    for word in range(0, codes.used * TILE, TILE):
+        squares = muladd(load(buffer, word, TILE), load(buffer, word, TILE), squares)
+    store(codes.squares, start, squares)
+
+
+@inline
+def _center(rows: Rows, row: int, frame: Frame, buffer: Singles, at: int) -> Any:
+    """Write a centred, scaled row to the buffer, and return its squared length."""
+    first, width = row * rows.n_columns, buffer.shape[1]
+    if (
+        rows.code == as_singles(rows).code
+        and frame.singles.shape[1]
+        and 4 * (first + width) <= len(rows.data)
+    ):
+        wide_squares = full(0, np.float32, _PAIRED_LANES)
+        for j in range(0, width, _PAIRED_LANES):
+            values = load_as(rows.data, 4 * (first + j), np.float32, _PAIRED_LANES)
+            values = (values - load(frame.singles, j, _PAIRED_LANES)) * load(
+                frame.singles, width + j, _PAIRED_LANES
+            )
+            wide_squares = muladd(values, values, wide_squares)
+            store(buffer, at + j, values)
+        return total(wide_squares)
+    squares = full(0, np.float32, LANES)
+    store(buffer, at + width - LANES, squares)  # Padding that the row may not reach.
+    for j in range(0, rows.n_columns, LANES):
+        exact = (widen(rows, first + j) - load(frame.origin, j, LANES)) * load(
+            frame.factors, j, LANES
+        )
+        rounded = convert(exact, np.float32)
+        squares = muladd(rounded, rounded, squares)
+        store(buffer, at + j, rounded)
+    return total(squares)
+
+
+@inline
+def _encode_pairs(
+    rows: Rows, start: int, size: int, frame: Frame, codes: Codes, buffer: Singles
+) -> None:
     stride, width = codes.words.shape[1], buffer.shape[1]
-    in_range = True
-    # A tile at a time, so that the square roots and divisions of its rows overlap.
+    for i in range(size):
+        codes.squares[np.uint64(start + i)] = _center(rows, start + i, frame, buffer, i * width)
+    squares = load(codes.squares, start, TILE)
+    steps = maximum(sqrt(squares), TINY) * (1 / CODE_LENGTH)
+    store(codes.steps, start, 1 / steps)
+    for i in range(size):
+        at = np.uint64(start + i)
+        exact_squares = full(0, np.int32, _PAIRED_LANES)
+        for j in range(0, width, _PAIRED_LANES):
+            prefetch(rows.data, ((start + TILE + i) * rows.n_columns + j) * rows.itemsize)
+            scaled = muladd(load(buffer, i * width + j, _PAIRED_LANES), codes.steps[at], _ROUNDER)
+            code = bits(scaled) - _ROUNDER_BITS
+            exact_squares += code * code
+            store(codes.words, (start + i) * stride + (j >> 1), convert(code, np.int16))
+        codes.squares[at] = total(exact_squares)
+    coded = load(codes.squares, start, TILE) * steps * steps
+    store(codes.squares, start, where(squares < HUGE_SQUARE, coded, squares))
+    store(codes.steps, start, steps)
+    if codes.tiled:
+        transpose(codes.words, start, stride, codes.used, _IN_ORDER, 0, buffer)
+
+
+@kernel
+def encode(rows: Rows, frame: Frame, codes: Codes, buffer: Singles) -> bool:
+    """Fill `codes`, and say whether every row is finite and short enough for the filter."""
+    out_of_range = 0
     for start in range(0, rows.n_rows, TILE):
         size = min(TILE, rows.n_rows - start)
-        for i in range(size):
-            squares = full(0, np.float32, LANES)
-            store(buffer, (i + 1) * width - LANES, squares)  # Padding that the row may not reach.
-            for j in range(0, rows.n_columns, LANES):
-                row = widen(rows, (start + i) * rows.n_columns + j)
-                value = convert(
-                    (row - load(origin, j, LANES)) * load(factors, j, LANES), np.float32
-                )
-                squares = muladd(value, value, squares)
-                if codes.paired:
-                    store(buffer, i * width + j, value)
-                else:
-                    store(codes.words, (start + i) * stride + j, value)
-            square = total(squares)
-            codes.squares[np.uint64(start + i)] = square
-            in_range &= square < HUGE_SQUARE
-        for i in range(size if codes.paired else 0):
-            at = np.uint64(start + i)
-            step = max(np.sqrt(codes.squares[at]), np.float32(TINY)) * np.float32(1 / CODE_LENGTH)
-            inverse = np.float32(1) / step
-            exact_squares = full(0, np.int32, _PAIRED_LANES)
-            for j in range(0, width, _PAIRED_LANES):
-                scaled = muladd(load(buffer, i * width + j, _PAIRED_LANES), inverse, _ROUNDER)
-                code = bits(scaled) - _ROUNDER_BITS
-                exact_squares += code * code
-                store(codes.words, (start + i) * stride + (j >> 1), convert(code, np.int16))
-            codes.steps[at] = step
-            if codes.squares[at] < HUGE_SQUARE:
-                codes.squares[at] = total(exact_squares) * np.float64(step) * np.float64(step)
-        if codes.tiled:
-            transpose(codes.words, start, stride, codes.used, _IN_ORDER, 0, buffer)
-            for word in range(0, codes.used * TILE, TILE):
-                store(codes.words, start * stride + word, load(buffer, word, TILE))
-    return in_range
+        if codes.paired:
+            _encode_pairs(rows, start, size, frame, codes, buffer)
+        else:
+            _encode_floats(rows, start, size, frame, codes, buffer)
+        for word in range(0, codes.used * TILE if codes.tiled else 0, TILE):
+            store(codes.words, start * codes.words.shape[1] + word, load(buffer, word, TILE))
+        in_range = bitmask(load(codes.squares, start, TILE) < HUGE_SQUARE)
+        out_of_range |= ~in_range & lanes_before(rows.n_rows, start)
+    return out_of_range == 0

@@ -128,6 +128,12 @@ def convert(e: Emitter, vector: Any, _dtype: Any) -> Any:
     return (e.ir.zext if grows else e.ir.trunc)(vector, e.result)
 
 
+@operation(lambda _array, _offset, dtype, lanes: Vector(_scalar_type(dtype), lanes.literal_value))
+def load_as(e: Emitter, array: Any, offset: Any, _dtype: Any, _lanes: Any) -> Any:
+    """Read an array's bytes as another dtype."""
+    return e.load(e.at(array, offset), e.result)
+
+
 def _other_reading(vector: Any) -> Vector:
     code = "i" if isinstance(vector.dtype, types.Float) else "f"
     return Vector(from_dtype(np.dtype(f"{code}{vector.dtype.bitwidth // 8}")), vector.lanes)

@@ -19,6 +19,7 @@ from zarr.storage import LocalStore
 
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
+from dkmeans.sources.zarr_chunks import PlainChunks, plain_chunks
 
 _DECODE_BYTES = 2**24
 _ABSENT = 2**64 - 1  # In a shard's index.
@@ -51,7 +52,12 @@ class ZarrPart:
     array: Any
 
     def __getitem__(self, rows: slice) -> Array:
-        return self._checked(rows, None)
+        fast = self._plain and self._plain.read(rows)
+        return self._checked(rows, None) if fast is None else fast
+
+    @functools.cached_property
+    def _plain(self) -> PlainChunks | None:
+        return plain_chunks(self.array, folder_of(self.array))
 
     def tiles(self) -> list[list[Callable[[], Array]]]:
         """A reader for each chunk, by row and then by column."""

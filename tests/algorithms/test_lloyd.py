@@ -1,11 +1,9 @@
-import json
-
 import numpy as np
 import pytest
 from sklearn import cluster, datasets
 
 from dkmeans import EmptyClusterError, FewDistinctRowsWarning, KMeans
-from tests.helpers import assert_same_fit, blobs, plain_lloyd, squared_distances
+from tests.helpers import assert_same_fit, blobs, plain_lloyd, r_cases, squared_distances
 
 
 def test_a_worked_example():
@@ -28,12 +26,6 @@ def test_standardised_iris():
     np.testing.assert_allclose(
         model.cluster_centers_, [rows[model.labels_ == c].mean(axis=0) for c in range(3)]
     )
-
-
-def r_cases(reference_data, load_set):
-    for case in json.loads((reference_data / "r_oracle.json").read_text())["kmeans"]:
-        rows = load_set(f"r_{case['set'].removesuffix('_scaled')}.csv")
-        yield case, rows, "standard" if case["set"].endswith("_scaled") else None
 
 
 def test_lloyd_matches_r(reference_data, load_set):

@@ -84,6 +84,8 @@ def test_options_reach_the_fit():
         ("fit x.zarr -o new.zarr --memory-limit 10MB", "needs at least"),
         ("fit x.zarr -o new.zarr --init kmeans++", "should be one of"),
         ("fit x.zarr -o new.zarr --workers 2 --scheduler x", "not both"),
+        ("fit x.zarr -o new.zarr --batch-size 9", "not an option of --method kmeans"),
+        ("fit x.zarr -k 5 -o run.zarr --method minibatch", "other settings"),
         ("fit x.zarr -k 4 -o run.zarr", "--overwrite"),
         ("predict x.zarr x.zarr -o new.zarr", "not a dkmeans run"),
         ("predict run.zarr bad.npy -o new.zarr", "NaN at row 1, column 0"),
@@ -101,6 +103,22 @@ def test_mistakes_exit_2_and_change_nothing(line, message, tmp_path):
     assert message in result.stderr
     assert (result.stdout, files_under(tmp_path)) == ("", before)
     assert not (tmp_path / "new.zarr").exists()
+
+
+def test_other_methods():
+    assert (
+        facts_of("fit x.zarr -k 5 -o a.zarr --method minibatch --batch-size 64")["method"]
+        == "minibatch"
+    )
+    assert_same_fit(
+        dkmeans.load("a.zarr"), dkmeans.MiniBatchKMeans(5, batch_size=64, random_state=0).fit(ROWS)
+    )
+    assert "smoothed inertia" in invoke("inspect a.zarr").stdout
+    invoke("fit x.zarr -k 9 -o b.zarr --algorithm hartigan --ties keep")
+    assert_same_fit(
+        dkmeans.load("b.zarr"),
+        KMeans(9, algorithm="hartigan", ties="keep", random_state=0).fit(ROWS),
+    )
 
 
 def test_a_held_run_exits_75(tmp_path):

@@ -25,7 +25,12 @@ def test_inertia_is_summed_over_the_workers(client):
 
 @pytest.mark.parametrize("form", ["zarr", "streamed", "dask", "unknown chunks"])
 @pytest.mark.parametrize(
-    "options", [{}, {"init": "k-means||", "scale": "standard", "n_init": 2, "max_iter": 3}]
+    "options",
+    [
+        {},
+        {"init": "k-means||", "scale": "standard", "n_init": 2, "max_iter": 3},
+        {"algorithm": "hartigan", "ties": "keep", "max_iter": 3},
+    ],
 )
 def test_workers_give_the_same_bits(client, form, options, tmp_path):
     weights = np.random.default_rng(0).random(len(ROWS)) if options else None

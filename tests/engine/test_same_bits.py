@@ -28,7 +28,8 @@ from tests.helpers import assert_same_fit, blobs, small_blocks, to_zarr
             "init": st.sampled_from(START_NAMES),
             "n_init": st.sampled_from([1, 3]),
             "scale": st.sampled_from([None, "standard"]),
-            "algorithm": st.sampled_from(["auto", "elkan", "hamerly"]),
+            "algorithm": st.sampled_from(["auto", "elkan", "hamerly", "hartigan"]),
+            "ties": st.sampled_from(["lowest", "keep"]),
         }
     ),
 )
@@ -38,9 +39,10 @@ def test_any_chunking_budget_and_thread_count(
     rows = blobs(2000, n_columns, 5, spread=2) + 1e4
     weights = np.random.default_rng(0).random(2000) if is_weighted else None
     model = KMeans(11, max_iter=6, random_state=3, **options)
-    expected = KMeans(**model.get_params() | {"n_threads": 1, "algorithm": "lloyd"}).fit(
-        rows, sample_weight=weights
-    )
+    expected = KMeans(
+        **model.get_params()
+        | {"n_threads": 1, "algorithm": "hartigan" if model.algorithm == "hartigan" else "lloyd"}
+    ).fit(rows, sample_weight=weights)
     with tempfile.TemporaryDirectory() as folder, small_blocks(kept_bytes=kept_bytes):
         data = {
             "numpy": lambda: rows,

@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dkmeans
-from dkmeans import KMeans
-from dkmeans.fitting.settings import KMeansSettings
+from dkmeans import KMeans, MiniBatchKMeans
+from dkmeans.fitting.settings import KMeansSettings, MiniBatchSettings
 from tests.helpers import assert_same_fit, blobs, to_zarr
 
 ROWS = blobs(300, 3, 4)
@@ -19,7 +19,7 @@ EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "a seeded start depe
 
 
 @pytest.mark.filterwarnings("ignore::dkmeans.FewDistinctRowsWarning")
-@parametrize_with_checks([KMeans()], expected_failed_checks=lambda _: EXCUSED)
+@parametrize_with_checks([KMeans(), MiniBatchKMeans()], expected_failed_checks=lambda _: EXCUSED)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -36,9 +36,12 @@ def test_pipelines_and_searches():
     }
 
 
-def test_parameters_are_the_settings():
-    defaults = {name: p.default for name, p in inspect.signature(KMeans).parameters.items()}
-    assert defaults == dict(KMeansSettings())
+@pytest.mark.parametrize(
+    ("estimator", "kind"), [(KMeans, KMeansSettings), (MiniBatchKMeans, MiniBatchSettings)]
+)
+def test_parameters_are_the_settings(estimator, kind):
+    defaults = {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
+    assert defaults == dict(kind())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pytest
 
-from dkmeans import KMeans
+from dkmeans import KMeans, MiniBatchKMeans
 from tests.helpers import blobs
 
 
@@ -61,6 +61,8 @@ def fit_fenced():
             model.fit(rows, sample_weight=np.ones(n_rows) if dtype == "f2" else None)
             assert model.transform(rows).shape == (len(model.predict(rows)), k)
             fits += 1
+        KMeans(k, algorithm="hartigan", max_iter=2, n_threads=1).fit(rows)
+        MiniBatchKMeans(k, batch_size=50, n_threads=1).fit(rows)
     return fits
 
 

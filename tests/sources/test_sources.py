@@ -1,5 +1,6 @@
 import dask
 import dask.array as da
+import numcodecs
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +41,17 @@ def with_unknown_and_empty_chunks(_):
 FORMS = {
     "zarr 3": lambda f: to_zarr(f / "x.zarr", ROWS, (77, 12)),
     "zarr 2": lambda f: to_zarr(f / "x.zarr", ROWS, (77, 12), zarr_format=2, order="F"),
+    "zarr 2, blosc": lambda f: to_zarr(
+        f / "x.zarr", ROWS.astype(">f4"), (77, 12), zarr_format=2, compressors=numcodecs.Blosc()
+    ),
+    "uncompressed": lambda f: to_zarr(f / "x.zarr", ROWS, (77, 12), compressors=None),
+    "gzip": lambda f: to_zarr(f / "x.zarr", ROWS, (77, 12), compressors=zarr.codecs.GzipCodec()),
+    "big-endian zarr": lambda f: to_zarr(
+        f / "x.zarr", ROWS, (77, 12), serializer=zarr.codecs.BytesCodec(endian="big")
+    ),
+    "transposed": lambda f: to_zarr(
+        f / "x.zarr", ROWS, (77, 12), filters=[zarr.codecs.TransposeCodec(order=(1, 0))]
+    ),
     "column chunks": lambda f: to_zarr(f / "x.zarr", ROWS, (100, 5)),
     "a chunk a column": lambda f: to_zarr(f / "x.zarr", ROWS, (600, 1)),
     "a chunk larger than the array": lambda f: to_zarr(f / "x.zarr", ROWS, (5000, 20)),
@@ -164,9 +176,10 @@ def test_an_absent_chunk_of_nan_is_missing_data(tmp_path):
 
 def test_damaged_files_are_named(tmp_path):
     path = to_zarr(tmp_path / "x.zarr", ROWS, (100, 12))
-    (tmp_path / "x.zarr/c/3/0").write_bytes(b"not zstd")
-    with pytest.raises(InputError, match=r"x\.zarr cannot be read"):
-        KMeans(2).fit(path)
+    for damage in (b"not zstd", b"", numcodecs.Zstd().encode(ROWS[:99])):
+        (tmp_path / "x.zarr/c/3/0").write_bytes(damage)
+        with pytest.raises(InputError, match=r"x\.zarr cannot be read"):
+            KMeans(2).fit(path)
     file = npy(tmp_path, ROWS)
     file.write_bytes(file.read_bytes()[:-10])
     with pytest.raises(InputError, match=r"rows\.npy is not"):
