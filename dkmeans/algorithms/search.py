@@ -71,11 +71,12 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
 
     def on(problem: Problem, passes: float, tol: float) -> Floats:
         """Breathe until that stalls, and spend what is left on fresh starts."""
-        found = [breathe(problem, seeds(0), Effort(passes, 20, tol, patience), rng)]
+        found = [breathe(problem, seeds(0), Effort(passes, 20, tol, patience + 1), rng)]
         while (left := passes - sum(each.passes for each in found)) > 0.3 * passes and found[
             -1
         ].cost:
-            found.append(breathe(problem, seeds(len(found)), Effort(left, 20, tol, patience), rng))
+            effort = Effort(left if patience else 0, 20, tol, patience)
+            found.append(breathe(problem, seeds(len(found)), effort, rng))
         return min(found, key=lambda each: each.cost).centers
 
     if _FIT_ROWS * n_clusters <= len(rows) < n_sample:

@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,9 +41,9 @@ def _get(array: Any, selection: Any) -> Array:
     """
     if not isinstance(array.store, LocalStore) or asyncio._get_running_loop():
         return np.asarray(array[selection])
-    with closing(asyncio.new_event_loop()) as loop:
-        loop.set_default_executor(_OnThisThread())
-        return np.asarray(loop.run_until_complete(array.async_array.getitem(selection)))
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        runner.get_loop().set_default_executor(_OnThisThread())
+        return np.asarray(runner.run(array.async_array.getitem(selection)))
 
 
 @dataclass(frozen=True)
