@@ -62,17 +62,19 @@ class Highest(ABC):
     ) -> list[Drawn]:
         is_full = so_far and len(so_far[0].numbers) == self.count
         lowest = so_far[0].priorities[-1] if so_far and is_full else 5e-324
-        block, figures = assigned.block, np.zeros((3, 0))  # Priorities, places and distances.
+        block, figures = assigned.block, np.zeros((4, 0))
         for piece in assigned.pieces():
             distances = piece.squared_distances()
             priorities = self.priorities(piece, distances)
             found = np.flatnonzero(priorities >= lowest)
             places = found + (piece.block.first_row - block.first_row)
-            figures = np.hstack([figures, [priorities[found], places, distances[found]]])
+            figures = np.hstack(
+                [figures, [priorities[found], places, distances[found], piece.block.rows[found, 0]]]
+            )
             if figures.shape[1] > 2 * self.count:
-                figures = figures[:, _highest(figures[0], figures[1], self.count)]
-                lowest = figures[0, -1]
-        priorities, places, distances = figures[:, _highest(figures[0], figures[1], self.count)]
+                figures = figures[:, self.best(*figures)]
+                lowest = figures[0, -1] if figures.shape[1] == self.count else lowest
+        priorities, places, distances, _ = figures[:, self.best(*figures)]
         found = places.astype(np.int64)
         drawn = Drawn(
             priorities,
@@ -95,7 +97,17 @@ class Highest(ABC):
 
     def finalise(self, parts: list[Drawn]) -> Drawn:
         joined = Drawn._make(map(np.concatenate, zip(*parts, strict=True)))
-        return joined.pick(_highest(joined.priorities, joined.numbers, self.count))
+        return joined.pick(
+            self.best(
+                joined.priorities, joined.numbers, joined.squared_distances, joined.rows[:, 0]
+            )
+        )
+
+    def best(
+        self, priorities: Floats, numbers: Array, distances: Floats, first_column: Array
+    ) -> Longs:
+        """The places of the rows to keep."""
+        return _highest(priorities, numbers, self.count)
 
 
 @dataclass(frozen=True)
@@ -114,6 +126,17 @@ class WorstServed(Highest):
         return (
             costs if self.seed is None else costs / uniforms(self.seed, block.first_row, len(costs))
         )
+
+
+class WorstDistinct(WorstServed):
+    """Keeps one of each set of copies, which it knows by their distance and first value."""
+
+    def best(
+        self, priorities: Floats, numbers: Array, distances: Floats, first_column: Array
+    ) -> Longs:
+        order = _highest(priorities, numbers, len(priorities))
+        firsts = np.unique((distances + 1j * first_column)[order], return_index=True)[1]
+        return order[np.sort(firsts)[: self.count]]
 
 
 def _highest(priorities: Floats, numbers: Array, count: int) -> Longs:

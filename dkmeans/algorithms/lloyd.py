@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dkmeans.algorithms.distinct import first_distinct
-from dkmeans.algorithms.draws import WorstServed
+from dkmeans.algorithms.draws import WorstDistinct
 from dkmeans.algorithms.grouping import Grouping, Pruning, group_centers
 from dkmeans.algorithms.nearest import Assigned, Assigning, Nearest
 from dkmeans.algorithms.tally import Clusters, Ledger, Tally, Totals
@@ -163,8 +163,7 @@ class Lloyd:
         if self.rules.empty != "relocate" or np.count_nonzero(clusters.weights) == len(centers):
             return centers
         space, empty = self.ledger.space, np.flatnonzero(clusters.weights == 0)
-        # More than are needed, since the worst rows may be copies of one another.
-        stage = WorstServed(2 * len(empty) + 64)
+        stage = WorstDistinct(len(empty))
         worst = stage.finalise(rows.fold(Assigning(Nearest(centers, space, grouping), stage)))
         places = first_distinct(worst.rows, worst.weights, space.factors, len(empty))
         moved = centers.copy()

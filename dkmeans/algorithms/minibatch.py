@@ -6,6 +6,7 @@ evenly from the whole input. A last pass over every row gives the labels and the
 
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,8 @@ class _Steps:
         self.tracker = _Tracker(*state.extra.get("tracker", ()))
         self.figures = np.zeros((2, n_clusters))  # The weight and the cost of the rows so far.
         self.n_rows = 0
+        # A pool costs a read, so each serves twice as long as the last, up to an epoch.
+        self.n_uses = min(2 ** min(len(state.history), 62), -(-self.ledger.n_rows // pool.n_rows))
         self.assigner = BatchAssigner(self.ledger.space, self.centers, self.size)
         self.window = max(min(_ROWS_TO_SETTLE * n_clusters, 2 * self.ledger.n_rows) / self.size, 8)
 
@@ -84,7 +87,7 @@ class _Steps:
             )
 
     def run(self) -> None:
-        for batch in self.batches():
+        for batch in chain.from_iterable(self.batches() for _ in range(self.n_uses)):
             if not self.tracker.steps:
                 self.counts += self.schedule.prior_rows * (
                     batch.weights.mean() if len(batch.weights) else 1

@@ -19,7 +19,7 @@ from dkmeans.engine.plan import Plan, Worker
 from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, combine_all, run_span
 from dkmeans.errors import ClusterError
 from dkmeans.kernels.arrays import Array, Longs
-from dkmeans.sources import Lazy, Piece, Source
+from dkmeans.sources import Lazy, Piece, Source, refuse_masked
 
 _WAIT_SECONDS = 300
 _SPILL_SHARE = 0.7  # Of its limit, where a worker starts to spill; it pauses at 0.8.
@@ -56,6 +56,11 @@ def find_workers(client: Any, budget: Budget) -> dict[str, Worker]:
     return workers
 
 
+def _length(part: Array) -> int:
+    refuse_masked(part)
+    return len(part)
+
+
 def persist(client: Any, lazy: Lazy) -> Source:
     """Evaluate a Dask array once. The workers hold its blocks, and spill them as they must."""
     array = lazy.array.rechunk({1: -1}) if lazy.array.numblocks[1] > 1 else lazy.array
@@ -63,7 +68,7 @@ def persist(client: Any, lazy: Lazy) -> Source:
     by_key = {future.key: future for future in futures_of(array)}
     parts = [by_key[key] for (key,) in array.__dask_keys__()]
     wait(parts)
-    return lazy.template.with_parts(parts, client.gather(client.map(len, parts)))
+    return lazy.template.with_parts(parts, client.gather(client.map(_length, parts)))
 
 
 def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int] | None:

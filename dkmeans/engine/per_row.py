@@ -15,7 +15,7 @@ from dkmeans.engine.tasks import BlockSpec
 from dkmeans.engine.threads import default_threads, map_on_threads
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources import Lazy, Piece, Source
+from dkmeans.sources import Lazy, Piece, Source, refuse_masked
 
 
 class RowFunction(NamedTuple):
@@ -35,21 +35,19 @@ def map_rows(data: Source | Lazy, function: RowFunction, threads: int | None) ->
     import dask.array
 
     row_bytes = max(data.row_bytes, 8 * math.prod(function.shape))
-    specs = cut_blocks(data, None, max(2 * BLOCK_BYTES // row_bytes // data.grain, 1) * data.grain)
-    return _dask_array(
-        dask.array,
-        [functools.partial(_apply, function, spec) for spec in specs],
-        [s.n_rows for s in specs],
-        function,
-    )
-
-
-def _dask_array(module: Any, tasks: list[Any], lengths: list[int], function: RowFunction) -> Any:
+    block_rows = 2 * BLOCK_BYTES // row_bytes + 1
+    if data.grain <= 4 * block_rows:
+        block_rows = max(block_rows // data.grain, 1) * data.grain
+    else:  # Decode a chunk several times, rather than hold results or columns for all its rows.
+        block_rows *= 4
+    specs = cut_blocks(data, None, block_rows)
     name = f"dkmeans-{uuid.uuid4().hex}"  # Not a token of the path, whose data may change.
-    graph = {(name, i, *(0 for _ in function.shape)): (task,) for i, task in enumerate(tasks)}
-    return module.Array(
-        graph, name, (tuple(lengths), *((size,) for size in function.shape)), function.dtype
-    )
+    zeros = (0,) * len(function.shape)
+    graph = {
+        (name, i, *zeros): (functools.partial(_apply, function, s),) for i, s in enumerate(specs)
+    }
+    chunks = (tuple(spec.n_rows for spec in specs), *((size,) for size in function.shape))
+    return dask.array.Array(graph, name, chunks, function.dtype)
 
 
 def _apply(function: RowFunction, spec: BlockSpec) -> Array:
@@ -87,8 +85,7 @@ def _apply_to_block(
     block_id: tuple[int, ...],
 ) -> Array:
     start = starts[block_id[0]]
-    if np.ma.is_masked(rows):
-        raise InputError(f"The input has masked values, in block {block_id[0]}.")
+    refuse_masked(rows)
     try:
         return _apply(
             function,

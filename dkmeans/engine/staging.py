@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from dkmeans.blocks import Block
-from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array, Longs
-from dkmeans.sources import Lazy, Source
+from dkmeans.sources import Lazy, Source, refuse_masked
 
 
 class SpillFile:
@@ -44,6 +43,7 @@ class Spilled:
     offset: int
     n_columns: int
     dtype: np.dtype[Any]
+    is_mapped = True
 
     def _offset(self, row: int) -> int:
         return self.offset + row * self.n_columns * self.dtype.itemsize
@@ -69,7 +69,7 @@ class SideBySide:
     tiles: Sequence[Any]
 
     def __getitem__(self, rows: slice) -> Array:
-        return np.hstack([tile[rows] for tile in self.tiles])
+        return np.hstack([tile[rows].copy() for tile in self.tiles])  # One map open at a time.
 
 
 class Stash:
@@ -92,10 +92,7 @@ class Stash:
 
     def put(self, matrix: Array, dtype: np.dtype[Any]) -> tuple[Any, int]:
         """Keep a matrix; return the part and its length."""
-        if np.ma.is_masked(matrix):
-            matrix = np.ma.filled(matrix.astype(np.float64), np.nan)
-            if dtype.kind != "f":
-                raise InputError("The input has masked values.")
+        refuse_masked(matrix)
         matrix = np.ascontiguousarray(matrix, dtype)
         spilled = self.spill_for(matrix.shape, dtype)
         if spilled is None:  # A view would keep alive more than is counted.

@@ -30,13 +30,16 @@ class BlockSpec(NamedTuple):
     def n_rows(self) -> int:
         return self.piece.stop - self.piece.start
 
-    def read(self) -> Block:
+    def read(self, to_keep: bool = False) -> Block:
         weights = _NO_WEIGHTS
         if self.weights:
             weights = np.require(
                 read_pieces(self.weights, _FLOAT64)[:, 0], requirements=["C", "A", "W"]
             )
-        return Block(self.first_row, read_pieces([self.piece], self.dtype), weights)
+        rows = read_pieces([self.piece], self.dtype)
+        if to_keep and getattr(self.piece.part, "is_mapped", False):
+            rows = rows.copy()  # Each map holds a file open, and a process may have only so many.
+        return Block(self.first_row, rows, weights)
 
 
 class Keep:
@@ -84,15 +87,15 @@ class Pace(NamedTuple):
     trim_above: float = math.inf  # The resident size at which to hand back freed memory.
 
 
-def _read(specs: Sequence[BlockSpec], reads_ahead: bool) -> Iterator[Block]:
+def _read(specs: Sequence[BlockSpec], reads_ahead: bool, to_keep: bool) -> Iterator[Block]:
     if not reads_ahead or len(specs) == 1:
-        yield from (spec.read() for spec in specs)
+        yield from (spec.read(to_keep) for spec in specs)
         return
     with ThreadPoolExecutor(1) as reader:
-        pending = [reader.submit(specs[0].read)]
+        pending = [reader.submit(specs[0].read, to_keep)]
         for spec in specs[1:]:
             pending[0].result()
-            pending.append(reader.submit(spec.read))
+            pending.append(reader.submit(spec.read, to_keep))
             yield pending.pop(0).result()
         yield pending.pop().result()
 
@@ -108,7 +111,7 @@ def run_span(
     # Taken out while in use, so that a task which fails, or runs twice at once, spoils nothing.
     memo = keep.memos.pop("idle", {}) if keep.has_memo else None
     partial, pinned = None, []
-    for block in keep.blocks or _read(specs, pace.reads_ahead):
+    for block in keep.blocks or _read(specs, pace.reads_ahead, keep.pins_rows):
         if stage is not None:
             partial = stage.chunk(block, partial, memo)
         if wanted is not None:

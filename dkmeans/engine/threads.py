@@ -48,11 +48,10 @@ def map_on_threads(
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(items)) - 1)]
     try:
         drain()
-    except BaseException:
-        wait(helpers)
-        raise
-    for helper in helpers:
-        helper.result()
+        for helper in helpers:
+            helper.result()
+    finally:
+        wait(helpers)  # After an error, none may still be writing.
     return results
 
 

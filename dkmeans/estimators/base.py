@@ -32,10 +32,18 @@ class CenterEstimator(
     """Its subclasses have a parameter for each field of their `_kind` of settings."""
 
     _kind: ClassVar[type[Settings]]
+    init: Any
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         for name in self._kind.model_fields:
             setattr(self, name, given[name])
+
+    def __sklearn_clone__(self) -> Self:
+        """A fitted model given as `init` stays fitted, which a plain clone would undo."""
+        twin: Self = super().__sklearn_clone__()
+        if hasattr(self.init, "cluster_centers_"):
+            twin.init = self.init
+        return twin
 
     def _settings(self, *names: str) -> Any:
         return validate(
@@ -44,7 +52,8 @@ class CenterEstimator(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster `X`. `sample_weight` has a number for each row, in any form that `X` may take."""
-        result = fit(X, sample_weight, self._settings())
+        columns = getattr(self.init, "feature_names_in_", None)  # A warm start's own order.
+        result = fit(X, sample_weight, self._settings(), columns=columns)
         self._adopt(result.model, result.labels)
         if remark := result.model.remark:
             warnings.warn(remark, FewDistinctRowsWarning, stacklevel=2)

@@ -30,7 +30,8 @@ class MiniBatchKMeans(CenterEstimator):
     max_no_improvement : int or None
         Stop after this many steps in a row with no improvement.
     reassignment_ratio : float
-        Revive a centre that has had less than this share of the centres' mean weight.
+        Revive a centre that has had less than this share of the centres' mean weight. Not used
+        after the default start, whose small clusters are meant.
 
     Attributes
     ----------

@@ -1,5 +1,6 @@
 """The fit function, beneath estimators and commands alike."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dkmeans.engine import Budget, Site
@@ -7,7 +8,7 @@ from dkmeans.fitting.events import Listener
 from dkmeans.fitting.loop import Loop
 from dkmeans.fitting.methods import choose_method
 from dkmeans.fitting.model import Model
-from dkmeans.fitting.prepare import check_settings, prepare
+from dkmeans.fitting.prepare import check_settings, fingerprint_of, prepare
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
 from dkmeans.sources import Lazy, Source, open_source, open_weights
@@ -34,10 +35,13 @@ def fit(
     settings: Settings,
     listener: Listener | None = None,
     owns_process: bool = False,
+    columns: Sequence[str] | None = None,
 ) -> Fit:
-    """Cluster the data. Bad input is refused before the run store is touched."""
-    opened = open_source(data, settings.absent_chunks)
-    opened_weights = None if weights is None else open_weights(weights, settings.absent_chunks)
+    """Cluster the data. Bad input is refused before the run store is touched.
+
+    `columns` are those of a table to use, in that order.
+    """
+    opened, opened_weights = _open(data, weights, settings, columns)
     known = opened.template if isinstance(opened, Lazy) else opened
     check_settings(settings, known.n_rows or None, known.n_columns)
     with Site(Budget(settings.memory_limit, owns_process), settings.n_threads) as site:
@@ -63,6 +67,7 @@ def fit(
         if run is not None:
             result, checkpoint = run.match(prepared.fingerprint)
             if result:
+                run.restamp()
                 return _finished(run, result, known)
             run.store.begin()
             if checkpoint:
@@ -72,8 +77,12 @@ def fit(
         loop.write_labels()
         model = loop.model()
         if run is not None:
+            prepared.engine.close()
+            stamp = run.final_stamp(
+                lambda: fingerprint_of(site, *_open(data, weights, settings, columns))
+            )
             run.store.publish(
-                model.entry(**run.identity, kind="fit", stamp=run.final_stamp()), loop.label_writer
+                model.entry(**run.identity, kind="fit", stamp=stamp), loop.label_writer
             )
     return Fit(model, loop.labels(model, opened, source), resumed_from)
 
@@ -86,3 +95,10 @@ def _finished(run: "Run", result: "Entry", source: Source) -> Fit:
         len(model.solution.history),
         was_finished=True,
     )
+
+
+def _open(
+    data: Any, weights: Any, settings: Settings, columns: Sequence[str] | None
+) -> tuple[Source | Lazy, Source | Lazy | None]:
+    opened = open_source(data, settings.absent_chunks, columns)
+    return opened, None if weights is None else open_weights(weights, settings.absent_chunks)

@@ -1,5 +1,6 @@
 """Predict a job's memory from its shape, and share out the budget."""
 
+import math
 from dataclasses import dataclass, replace
 
 from dkmeans.algorithms.grouping import Pruning, choose_pruning, memo_bytes
@@ -68,55 +69,41 @@ class Shares:
 def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> Shares:
     """Share out what is left beyond the least that the fit can run in."""
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
-    searches = settings.needs_sample
-    core_rows = core_size(n_columns, k) if searches else 0
-    core_rows = sample_size if sample_size <= 2 * core_rows else core_rows
-    for_core = core_rows * (2 * source.row_bytes + 4 * n_columns + 128)
-    reserved = 16 * sample_size + 4 * n_rows * source.in_memory
     bare = pass_needs(n_columns, k, None)
-    to_read = least_bytes(source, bare)
-    to_search = (
-        for_core + 1.25 * least_bytes(replace(source, grain=1, tile_bytes=0), bare)
-        if searches
-        else 0
-    )
-    if to_search > site.room.free - reserved:
-        raise site.room.refusal(
-            reserved + max(to_read, to_search),
-            "for the program, reading, and the search for a start",
-        )
-    spare = max(site.room.free - reserved - max(to_read, to_search), 0)
+    reserved = 16 * sample_size + 4 * n_rows * source.in_memory
+    for_core = to_search = 0.0
+    if settings.needs_sample:
+        core_rows = core_size(n_columns, k)
+        core_rows = sample_size if sample_size <= 2 * core_rows else core_rows
+        for_core = core_rows * (2 * source.row_bytes + 4 * n_columns + 128)
+        to_search = for_core + 1.25 * least_bytes(replace(source, grain=1, tile_bytes=0), bare)
+    # Reading and searching take turns in the same memory.
+    least = reserved + max(least_bytes(source, bare), to_search)
+    if reserved + to_search > site.room.free:
+        raise site.room.refusal(least, "for the program, reading, and the search for a start")
+    spare = max(site.room.free - least, 0)
 
     sample_bytes = sample_size * source.row_bytes
     for_sample = sample_bytes if sample_bytes <= 0.4 * spare else 0
-    for_search = min(sample_size * memo_bytes(n_columns, 16), 0.3 * spare) if searches else 0
-    row_room = 0.8 * (spare - for_sample - for_search) / n_rows - source.row_bytes * (
-        not source.is_direct
-    )
-    # Bounds are fitted to the room only where this process holds every row.
-    row_room = (
-        row_room if site.client is None and row_room > memo_bytes(n_columns, 2) else float("inf")
-    )
-    pruning = None  # One pass over all rows has no use for a memo.
-    if isinstance(settings, KMeansSettings):
-        is_long = settings.max_iter > _SHORT_FIT and (
-            settings.tol == 0
-            or settings.algorithm == "hartigan"
-            or not is_sampled(n_rows, n_columns, k)
-        )
-        pruning = choose_pruning(settings.algorithm, n_rows, n_columns, k, row_room, is_long)
+    for_memos = min(sample_size * memo_bytes(n_columns, 16), 0.3 * spare) * settings.needs_sample
+    pruning = _pruning(site, source, settings, 0.8 * (spare - for_sample - for_memos))
     at_once = 1
-    if settings.n_init > 1 and searches and not source.is_direct:
-        at_once = int(
-            min(max(min(spare, 2**30) / site.threads / 64 / bare.partial, 1), settings.n_init)
-        )
+    if settings.n_init > 1 and not source.is_direct:
+        affordable = min(spare, 2**30) / site.threads / 64 / bare.partial
+        at_once = min(max(int(affordable), 1), settings.n_init)
+    for_search = to_search + for_memos
     return Shares(
-        n_columns,
-        k,
-        pruning,
-        at_once,
-        for_sample,
-        for_core,
-        to_search + for_search,
-        reserved + for_sample,
+        n_columns, k, pruning, at_once, for_sample, for_core, for_search, reserved + for_sample
     )
+
+
+def _pruning(site: Site, source: Source, settings: Settings, room: float) -> Pruning | None:
+    if not isinstance(settings, KMeansSettings):
+        return None  # One pass over all rows has no use for a memo.
+    shape = source.n_rows, source.n_columns, settings.n_clusters
+    row_room = room / source.n_rows - (0 if source.is_direct else source.row_bytes)
+    if site.client is not None or row_room <= memo_bytes(source.n_columns, 2):
+        row_room = math.inf  # Bounds are fitted to the room only where this process holds all rows.
+    is_exhaustive = settings.tol == 0 or settings.algorithm == "hartigan" or not is_sampled(*shape)
+    is_long = is_exhaustive and settings.max_iter > _SHORT_FIT
+    return choose_pruning(settings.algorithm, *shape, row_room, is_long)

@@ -1,5 +1,6 @@
 """Everything before the first iteration: survey the input, check it, and draw the sample."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from dkmeans.algorithms.space import Space, column_factors, space_for
 from dkmeans.algorithms.starts import Starts
 from dkmeans.algorithms.survey import Findings, Survey
 from dkmeans.algorithms.tally import Ledger, column_units
+from dkmeans.blocks import Needs
 from dkmeans.engine import Engine, Site
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.events import Advanced, Began, Listener
@@ -18,7 +20,7 @@ from dkmeans.fitting.needs import USUAL_DIGITS, Shares, divide
 from dkmeans.fitting.sample import Sample
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array, Floats, padded
-from dkmeans.sources import Source
+from dkmeans.sources import Lazy, Source
 
 _PROBE_ROWS = 256  # With given centres, a few rows serve to centre the codes and show k distinct.
 _ORIGIN_ROWS = 33
@@ -64,6 +66,7 @@ def prepare(
         if settings.needs_sample
         else min(n_rows, _PROBE_ROWS + 2 * k)
     )
+    size = max(size, min(getattr(settings, "batch_size", 0), n_rows))  # A pool holds a batch.
     shares = divide(site, source, settings, size)
     engine = Engine(site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved)
     site.callback(engine.close)
@@ -118,6 +121,13 @@ def _varied_sample(whole: Problem, distinct: Array, weights: Floats, seed: int) 
         padded(distinct), core_size(distinct.shape[1], len(distinct)), seed
     )
     return whole.of(np.concatenate([distinct, rows]), np.concatenate([weights, row_weights]))
+
+
+def fingerprint_of(site: Site, data: Source | Lazy, weights: Source | Lazy | None) -> str:
+    """Read the input afresh, for its fingerprint alone."""
+    survey = Survey(wants_digest=True, wants_moments=False)
+    with closing(Engine(site, *site.settle(data, weights), Needs(0, keeps_rows=False))) as engine:
+        return _fingerprint(engine.source, survey.finalise(engine.fold(survey)))
 
 
 def _fingerprint(source: Source, found: Findings) -> str:

@@ -1,5 +1,6 @@
 """Decide what a run store means for a fit: done already, resume, begin, or refuse."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,17 +34,22 @@ class Run:
 
     def open(self, settings: Settings) -> Settings:
         """Read the store. Return the settings, with the store's seed if they had none."""
-        self._checkpoint = self.store.checkpoint()
+        self._checkpoint, self._has_seed = (
+            self.store.checkpoint(),
+            settings.random_state is not None,
+        )
         try:
             self._result = self.store.result()
+            self.store.check_arrays()
         except StoreError as error:
             if not self._overwrite:
                 raise StoreError(
                     f"{error} Pass overwrite=True (--overwrite) to fit it again."
                 ) from None
             self._result = None
-        stored = self._checkpoint or self._result
-        settings = settings.seeded(stored.facts["settings"]["random_state"] if stored else None)
+        stored = [entry.facts["settings"] for entry in (self._checkpoint, self._result) if entry]
+        seeded = (settings.seeded(theirs["random_state"]) for theirs in stored)
+        settings = next((ours for ours in seeded if ours.identity() in stored), settings.seeded())
         self._settings, self._stamp = settings.identity(), stamp(self._paths)
         self._refuse_unless(lambda entry: entry.facts["settings"] == self._settings)
         return settings
@@ -57,7 +63,7 @@ class Run:
         changes = [
             f"{name}={theirs.get(name)!r}, not {ours!r}"
             for name, ours in self._settings.items()
-            if theirs.get(name) != ours
+            if theirs.get(name) != ours and (name != "random_state" or self._has_seed)
         ]
         why = f"other settings ({'; '.join(changes)})" if changes else "other input"
         raise StoreError(
@@ -88,11 +94,23 @@ class Run:
         )
         return result, checkpoint
 
-    def final_stamp(self) -> str | None:
-        if stamp(self._paths) != self._stamp:
-            self.store.drop_checkpoints()  # Their passes may have read either version.
-            raise InputError(
-                "The input's files changed during the fit, so its result was not stored. Run it"
-                " again."
-            )
-        return self._stamp if self._all_in_files else None
+    def final_stamp(self, fingerprint_now: Callable[[], str]) -> str | None:
+        """The stamp to store. Files may have been touched during the fit, but not changed."""
+        now = stamp(self._paths)
+        if now != self._stamp:
+            try:
+                is_same = fingerprint_now() == self._fingerprint
+            except InputError:
+                is_same = False
+            if not is_same:
+                self.store.drop_checkpoints()  # Their passes may have read either version.
+                raise InputError(
+                    "The input's files changed during the fit, so its result was not stored. Run it"
+                    " again."
+                )
+        return now if self._all_in_files else None
+
+    def restamp(self) -> None:
+        """Note that the files as they now are have the result's input, to spare the next read."""
+        if self._all_in_files:
+            self.store.amend_result(stamp=self._stamp)

@@ -225,7 +225,8 @@ class MiniBatchSettings(Settings):
         default=0.01,
         le=1,
         description=(
-            "For minibatch: revive a centre that has had less than this share of the mean weight."
+            "For minibatch, from any start but auto: revive a centre that has had less than this"
+            " share of the mean weight."
         ),
     )
 

@@ -46,16 +46,10 @@ def load_model(path: Location) -> tuple[Model, Callable[[], Any]]:
 
 def _refuse_to_replace(store: RunWriter, kind: str) -> None:
     """Only an earlier output of the same kind is replaced unasked: a fit may have taken days."""
-    latest = store.latest()
-    store.result()  # Refuses a damaged store.
-    if "checkpoint" in latest or ("result" in latest and latest["result"]["facts"]["kind"] != kind):
-        what = (
-            "a fit"
-            if "checkpoint" in latest
-            else {"model": "a model", "labels": "labels"}.get(
-                latest["result"]["facts"]["kind"], "a fit"
-            )
-        )
+    result = store.result()
+    held = "fit" if store.checkpoint() else result.facts["kind"] if result else kind
+    if held != kind:
+        what = {"fit": "a fit", "model": "a model", "labels": "labels"}[held]
         raise StoreError(
             f"{store.root} holds {what}. Pass overwrite=True (--overwrite) to replace it, or choose"
             " another path."

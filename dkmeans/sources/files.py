@@ -28,6 +28,9 @@ def expand(pattern: str | os.PathLike[str]) -> list[Path]:
     if os.path.exists(path):
         return [path]
     matches = sorted(glob.glob(str(path), recursive=True), key=_natural_order)
+    matches = [
+        match for match in matches if not (Path(match) / "dkmeans" / "records").exists()
+    ]  # Runs.
     if not matches:
         is_glob = glob.escape(str(path)) != str(path)
         raise InputError(f"No file matches {path}." if is_glob else f"{path} does not exist.")

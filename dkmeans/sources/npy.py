@@ -20,6 +20,7 @@ class MappedFile:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     by_column: bool = False
+    is_mapped = True
 
     def __getitem__(self, rows: slice) -> Array:
         start, stop, _ = rows.indices(self.shape[0])

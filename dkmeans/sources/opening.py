@@ -12,7 +12,15 @@ import numpy as np
 from dkmeans.errors import InputError, InputTypeError
 from dkmeans.sources.files import expand
 from dkmeans.sources.npy import open_npy
-from dkmeans.sources.source import Lazy, Source, check_shape, concatenate, kernel_dtype, one_part
+from dkmeans.sources.source import (
+    Lazy,
+    Source,
+    check_shape,
+    concatenate,
+    kernel_dtype,
+    one_part,
+    refuse_masked,
+)
 
 
 def _is(value: Any, module: str, name: str) -> bool:
@@ -82,9 +90,7 @@ class _Opener:
     def _numbers(self, data: Any) -> Any:
         if hasattr(data, "tocsr"):
             raise InputTypeError("Sparse input is not supported; pass a dense array.")
-        if np.ma.is_masked(data):
-            place = np.argwhere(np.ma.getmaskarray(data))[0].tolist()
-            raise InputError(f"A value of {self.name} is masked, at (row, column) {tuple(place)}.")
+        refuse_masked(data)
         try:
             array = np.asarray(data)
             return array.astype(np.float64) if array.dtype == object else array

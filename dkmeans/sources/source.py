@@ -27,7 +27,10 @@ class Piece(NamedTuple):
 
 def read_pieces(pieces: Sequence[Piece], dtype: np.dtype[Any]) -> Array:
     """Read pieces into one C-ordered matrix; a part that is already one is not copied."""
-    arrays = [np.asarray(part[start:stop]) for part, start, stop in pieces]
+    # Copied if there are several, so that no more than one file is mapped at a time.
+    arrays = [
+        np.array(part[start:stop], copy=len(pieces) > 1 or None) for part, start, stop in pieces
+    ]
     joined = np.ascontiguousarray(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), dtype)
     return joined.reshape(len(joined), -1)
 
@@ -117,6 +120,12 @@ def check_shape(shape: tuple[Any, ...], name: str) -> None:
         )
     if shape[1] > MAX_COLUMNS:
         raise InputError(f"There are {shape[1]:,} columns in {name}; the limit is {MAX_COLUMNS:,}.")
+
+
+def refuse_masked(block: Any) -> None:
+    if np.ma.is_masked(block):
+        place = tuple(np.argwhere(np.ma.getmaskarray(block))[0].tolist())
+        raise InputError(f"A value is masked, at (row, column) {place} of its array or Dask block.")
 
 
 def one_part(

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -98,15 +99,19 @@ def open_zarr(path: Path) -> Any:
     """The array at a path, or the only matrix in the group there."""
     try:
         node = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
-        members = {} if isinstance(node, zarr.Array) else dict(node.members(max_depth=None))
+        with warnings.catch_warnings(action="ignore"):  # About files that are not zarr's.
+            members = {} if isinstance(node, zarr.Array) else dict(node.members(max_depth=None))
     except (ValueError, OSError, TypeError, KeyError) as error:
         raise InputError(f"{path} is not a zarr array ({error}).") from error
     if isinstance(node, zarr.Array):
         return node
     if "dkmeans" in node.attrs:
         raise InputError(f"{path} is a dkmeans run, not data. Name an array in it to use that.")
+    runs = tuple(f"{name}/" for name, member in members.items() if "dkmeans" in member.attrs)
     arrays = {
-        name: array for name, array in sorted(members.items()) if isinstance(array, zarr.Array)
+        name: array
+        for name, array in sorted(members.items())
+        if isinstance(array, zarr.Array) and not name.startswith(runs)
     }
     matrices = [array for array in arrays.values() if array.ndim == 2]
     if len(matrices) == 1:

@@ -41,6 +41,14 @@ def write_whole(folder: Path, values: Array, dimensions: tuple[str, ...]) -> Non
     create(folder, values.shape, values.dtype, dimensions)[...] = values
 
 
+def is_whole(folder: Path) -> bool:
+    """Whether an array is there, with every chunk."""
+    if not (folder / "zarr.json").is_file():
+        return False
+    array = zarr.open_array(LocalStore(folder, read_only=True), mode="r")
+    return array.nchunks_initialized == array.nchunks
+
+
 def consolidate(root: Path) -> None:
     """List the root's arrays in its own metadata, where xarray looks first."""
     with warnings.catch_warnings():
@@ -94,10 +102,6 @@ class LabelWriter:
                     in_order
                 )
         return waiting
-
-    def check_complete(self) -> None:
-        if self.array.nchunks_initialized != self.array.nchunks:
-            raise StoreError(f"Some labels did not reach {self.folder}.")
 
 
 def _read_labels(folder: Path, result_id: str, start: int, stop: int) -> Array:

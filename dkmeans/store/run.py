@@ -15,7 +15,7 @@ import zarr
 from zarr.storage import LocalStore
 
 from dkmeans.errors import RunHeldError, StoreError
-from dkmeans.store.arrays import LabelWriter, consolidate, read_labels, write_whole
+from dkmeans.store.arrays import LabelWriter, consolidate, is_whole, read_labels, write_whole
 from dkmeans.store.records import Entry, Journal, Record, flush_folder, write_durably
 
 FORMAT = 1
@@ -68,6 +68,13 @@ class RunReader:
                 f"{self.root} is damaged: {named['file']} is lost or fails its checksum."
             )
         return entry
+
+    def check_arrays(self) -> None:
+        """Refuse a result that has lost an array, or a chunk of one."""
+        named = self.latest().get("result")
+        for name in _ROOT_ARRAYS[: 2 + bool(named["n_labels"])] if named else ():
+            if not is_whole(self.root / name):
+                raise StoreError(f"{self.root} is damaged: its {name} are lost, or some of them.")
 
     def labels(self, lazily: bool) -> Callable[[], Any]:
         """A function that gives the present result's labels, or None if it has none."""
@@ -127,6 +134,7 @@ class RunWriter(RunReader):
     def begin(self) -> None:
         if not self.exists:
             if format_of(self.root) is None:
+                self._check_free()  # Again, since a survey may have taken hours.
                 self._write_root()
             self.exists = True
             self._acquire()
@@ -140,14 +148,14 @@ class RunWriter(RunReader):
 
     def close(self) -> None:
         if self._lock.is_locked:
-            try:
+            # Tidying may race with a task that was cancelled, and is no reason to fail.
+            with contextlib.suppress(OSError):
                 self._prune(keeps_drafts=False)
-            finally:
-                self._lock.release()
+            self._lock.release()
             if self._is_new and not self._committed:  # It failed before it had anything to keep.
-                shutil.rmtree(self.journal.home)
-                (self.root / "zarr.json").unlink()
                 with contextlib.suppress(OSError):
+                    shutil.rmtree(self.journal.home)
+                    (self.root / "zarr.json").unlink()
                     self.root.rmdir()
 
     def _write_root(self) -> None:
@@ -178,6 +186,11 @@ class RunWriter(RunReader):
         self._commit({name: named for name, named in body.items() if name != "checkpoint"})
         self._committed = self._committed[-1:]
 
+    def amend_result(self, **facts: Any) -> None:
+        body = self._committed[-1].body
+        self.begin()
+        self._commit(body | {"result": body["result"] | {"facts": body["result"]["facts"] | facts}})
+
     def label_writer(self, n_rows: int) -> LabelWriter:
         """A new array for labels, in place of any that was not published."""
         for draft in self._work.glob("result-*"):
@@ -187,8 +200,8 @@ class RunWriter(RunReader):
     def publish(self, entry: Entry, labels: LabelWriter | None) -> None:
         """Commit a result, and put its arrays at the root."""
         folder = labels.folder.parent if labels else self._work / f"result-{uuid.uuid4().hex}"
-        if labels:
-            labels.check_complete()
+        if labels and not is_whole(labels.folder):
+            raise StoreError(f"Some labels did not reach {labels.folder}.")
         write_whole(folder / "centers", entry.arrays["centers"], ("cluster", "feature"))
         write_whole(folder / "sizes", entry.arrays["sizes"], ("cluster",))
         named = self.journal.put(entry, folder / "model.npz")
@@ -233,7 +246,7 @@ class RunWriter(RunReader):
             for record in self._committed
             for entry in record.body.values()
         }
-        for work in self._work.parent.glob("*"):
+        for work in filter(Path.is_dir, self._work.parent.glob("*")):
             for path in work.iterdir():
                 is_draft = keeps_drafts and work == self._work and path.is_dir()
                 if not is_draft and path.relative_to(self.journal.home).as_posix() not in named:

@@ -172,3 +172,9 @@ def test_float32_far_from_the_origin():
 def test_integers_neither_truncate_nor_wrap():
     model = KMeans(2, random_state=0).fit(np.array([[0], [1], [254], [255]], np.uint8))
     assert (sorted(model.cluster_centers_.ravel()), model.inertia_) == ([0.5, 254.5], 1)
+
+
+def test_many_empty_centres_are_relocated_at_once_among_copies():
+    rows = np.random.default_rng(0).random((300, 2)).repeat(400, axis=0)
+    model = KMeans(100, init=np.zeros((100, 2)), max_iter=1).fit(rows)
+    assert len(np.unique(model.cluster_centers_, axis=0)) == 100

@@ -57,7 +57,7 @@ def test_weights_count():
 
 def test_the_same_bits_on_any_chunking_and_on_workers(tmp_path, request):
     expected = MiniBatchKMeans(**SEVERAL_POOLS).fit(ROWS)
-    assert (expected.n_iter_, expected.n_steps_, expected.stop_reason_) == (4, 196, "max_iter")
+    assert (expected.n_iter_, expected.n_steps_, expected.stop_reason_) == (3, 196, "max_iter")
     path = to_zarr(tmp_path / "x.zarr", ROWS, (7001, 3))
     with small_blocks(2**19):
         assert_same_fit(MiniBatchKMeans(**SEVERAL_POOLS).fit(path), expected)
@@ -66,7 +66,7 @@ def test_the_same_bits_on_any_chunking_and_on_workers(tmp_path, request):
             assert_same_fit(MiniBatchKMeans(**SEVERAL_POOLS).fit(data), expected)
 
 
-@pytest.mark.parametrize("after", [1, 3, 4])
+@pytest.mark.parametrize("after", [1, 2, 3])
 def test_resume(tmp_path, after):
     def stop(event):
         if isinstance(event, Iterated) and event.iteration == after:

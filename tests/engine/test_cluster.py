@@ -71,6 +71,8 @@ def test_errors_come_back_as_they_are(client, tmp_path):
     rows[777, 3] = np.nan
     with pytest.raises(InputError, match="row 777, column 3"):
         KMeans(2).fit(to_zarr(tmp_path / "x.zarr", rows, (100, 14)))
+    with pytest.raises(InputError, match="masked"):
+        KMeans(2).fit(da.ma.masked_greater(da.from_array(ROWS[:1000], (100, 14)), 2))
     with pytest.raises(BudgetError, match="needs at least"):
         KMeans(2, memory_limit="1MB").fit(tmp_path / "x.zarr")
 

@@ -119,12 +119,34 @@ def test_input_that_changes_during_a_fit_leaves_no_result_and_no_checkpoint(run,
     path = to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8))
 
     def meddle(event):
-        if isinstance(event, Iterated) and event.iteration in (2, 6):
-            zarr.open_array(path)[:3000] = ROWS[:3000] * (0.5 if event.iteration == 2 else 1)
+        if isinstance(event, Iterated) and event.iteration == 2:
+            zarr.open_array(path)[:3000] = ROWS[:3000] / 2
 
     with small_blocks(2**18), pytest.raises(InputError, match="changed during"):
         fit(path, None, validate(KMeansSettings, checkpoint=run, **OPTIONS), meddle)
+    zarr.open_array(path)[:3000] = ROWS[:3000]
     assert resume(path, run).resumed_from is None
+
+
+def test_input_that_is_only_touched_costs_a_read_and_not_the_fit(run, tmp_path):
+    path, settings = (
+        to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8)),
+        validate(KMeansSettings, checkpoint=run, **OPTIONS),
+    )
+    fit(path, None, settings, lambda _: (tmp_path / "x.zarr/.DS_Store").touch())
+    assert_same_fit(dkmeans.load(run), KMeans(**OPTIONS).fit(ROWS))
+    (tmp_path / "x.zarr/c/0/0").touch()
+    (run / "dkmeans/work/.DS_Store").touch()
+    for reads_again in (True, False):
+        events = []
+        assert fit(path, None, settings, events.append).was_finished
+        assert bool(events) == reads_again
+
+
+def test_an_abandoned_overwrite_leaves_the_old_seed(run):
+    old = KMeans(3, checkpoint=run).fit(ROWS)
+    interrupt(ROWS, run, overwrite=True)
+    assert KMeans(3, checkpoint=run).fit(ROWS).seed_ == old.seed_
 
 
 def test_bad_input_touches_no_output(run):

@@ -3,10 +3,12 @@ import dask.array as da
 import numcodecs
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
+from sklearn.base import clone
 
 import dkmeans
 from dkmeans import InputError, KMeans
@@ -246,3 +248,39 @@ def test_a_group_of_several_matrices_lists_them(tmp_path):
     zarr.open_group(in_group(tmp_path)).create_array("other", data=ROWS)
     with pytest.raises(InputError, match=r"deep/points \(600, 12\).*other"):
         KMeans(2).fit(tmp_path / "g.zarr")
+
+
+def test_more_files_than_a_process_may_hold_open(tmp_path):
+    resource = pytest.importorskip("resource")
+    for i, part in enumerate(np.split(ROWS, 300)):
+        np.save(tmp_path / f"{i}.npy", part)
+    expected, limits = (
+        KMeans(3, random_state=0).fit(ROWS),
+        resource.getrlimit(resource.RLIMIT_NOFILE),
+    )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 100, limits[1]))
+    try:
+        assert_same_fit(KMeans(3, random_state=0).fit(str(tmp_path / "*.npy")), expected)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.parametrize(("data", "run"), [("g.zarr", "g.zarr/run"), ("*.zarr", "run.zarr")])
+def test_a_run_beside_its_input_is_not_taken_for_input(tmp_path, data, run):
+    in_group(tmp_path)
+    first, again = (KMeans(3, checkpoint=tmp_path / run).fit(tmp_path / data) for _ in range(2))
+    assert_same_fit(again, first)
+
+
+def test_lazy_distances_come_in_bounded_blocks():
+    tall = zarr.create_array({}, shape=(10**6, 12), chunks=(10**6, 12), dtype="f4")
+    distances = KMeans(500, absent_chunks="fill").fit(ROWS).transform(tall)
+    assert np.prod(distances.chunksize) * 8 < 2e8
+
+
+def test_a_warm_start_keeps_its_columns_and_survives_a_clone():
+    frame = pd.DataFrame(blobs(200, 2, 3), columns=["x", "y"])
+    old = KMeans(3, random_state=0).fit(frame)
+    np.testing.assert_array_equal(
+        clone(KMeans(3, init=old)).fit(frame[["y", "x"]]).labels_, old.labels_
+    )

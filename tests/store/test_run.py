@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,6 +14,8 @@ import zarr
 
 import dkmeans
 from dkmeans import KMeans, RunHeldError, StoreError
+from dkmeans.fitting.fit import fit
+from dkmeans.fitting.settings import KMeansSettings
 from dkmeans.store import arrays
 from dkmeans.store.run import RunWriter
 from tests.helpers import assert_same_fit, blobs, files_under, to_zarr
@@ -101,6 +104,31 @@ def test_damage_is_noticed_and_overwrite_mends_it(run):
     (run / "labels/c/0").unlink()
     with pytest.raises(StoreError, match="row 0 is lost"):
         dkmeans.load(run).labels_.compute()
+    with pytest.raises(StoreError, match="labels are lost"):
+        KMeans(4, random_state=0, checkpoint=run).fit(ROWS)
+    assert_same_fit(
+        KMeans(4, random_state=0, checkpoint=run, overwrite=True).fit(ROWS), dkmeans.load(run)
+    )
+
+
+def test_a_store_that_appears_during_the_survey_is_left_alone(tmp_path):
+    with closing(RunWriter(tmp_path / "x.zarr")) as writer:
+        to_zarr(tmp_path / "x.zarr", ROWS)
+        with pytest.raises(StoreError, match="not a dkmeans run"):
+            writer.begin()
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "x.zarr")[:], ROWS)
+
+
+def test_format_1_opens_and_resumes(tmp_path):
+    """The fixture holds a finished fit of three clusters, and a checkpoint of one of five."""
+    run = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "run.zarr")
+    rows = (np.arange(120.0) ** 2 % 101).reshape(60, 2)
+    model = dkmeans.load(run)
+    np.testing.assert_array_equal(model.labels_, model.predict(rows))
+    assert (len(model.cluster_sizes_), model.score(rows)) == (3, pytest.approx(-model.inertia_))
+    settings = KMeansSettings(n_clusters=5, init=rows[:5], checkpoint=run, overwrite=True)
+    assert fit(rows, None, settings).resumed_from == 2
+    assert_same_fit(dkmeans.load(run), KMeans(5, init=rows[:5]).fit(rows))
 
 
 def test_a_damaged_record_does_not_cost_the_result(run):
