@@ -16,7 +16,10 @@ from dkmeans.errors import (
 )
 
 if TYPE_CHECKING:
+    import dkmeans.metrics as metrics
+    import dkmeans.plots as plots
     from dkmeans.estimators import KMeans, MiniBatchKMeans, load
+    from dkmeans.selection import choose_k, gap_statistic
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,14 +34,21 @@ __all__ = [
     "RunHeldError",
     "SettingsError",
     "StoreError",
+    "choose_k",
+    "gap_statistic",
     "load",
+    "metrics",
+    "plots",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # The estimators import scikit-learn, which takes a second that commands and workers can spare.
+    if name in ("metrics", "plots"):
+        return importlib.import_module(f"dkmeans.{name}")
     if name in __all__:
-        return getattr(importlib.import_module("dkmeans.estimators"), name)
+        home = "selection" if name in ("choose_k", "gap_statistic") else "estimators"
+        return getattr(importlib.import_module(f"dkmeans.{home}"), name)
     raise AttributeError(f"module 'dkmeans' has no attribute {name!r}")
 
 

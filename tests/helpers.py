@@ -75,6 +75,23 @@ def files_under(folder):
 
 
 def r_cases(reference_data, load_set):
-    for case in json.loads((reference_data / "r_oracle.json").read_text())["kmeans"]:
-        rows = load_set(f"r_{case['set'].removesuffix('_scaled')}.csv")
-        yield case, rows, "standard" if case["set"].endswith("_scaled") else None
+    for case in r_oracle(reference_data, "kmeans"):
+        yield case, *r_rows(case, load_set)
+
+
+def r_oracle(reference_data, name):
+    return json.loads((reference_data / "r_oracle.json").read_text())[name]
+
+
+def r_rows(case, load_set):
+    """The rows of one of R's cases, and the `scale` that they are measured in."""
+    rows = load_set(f"r_{case['set'].removesuffix('_scaled')}.csv")
+    return rows, "standard" if case["set"].endswith("_scaled") else None
+
+
+def assert_same_gap(gap, expected):
+    """Bit for bit."""
+    for name, column in expected.columns().items():
+        np.testing.assert_array_equal(gap.columns()[name], column, name)
+    np.testing.assert_array_equal(gap.reference_log_w, expected.reference_log_w)
+    assert (gap.verdict, gap.notes) == (expected.verdict, expected.notes)

@@ -29,9 +29,13 @@ class Effort(NamedTuple):
 
 
 class Found(NamedTuple):
-    centers: Floats
+    clusters: Clusters
     cost: float
     passes: int
+
+    @property
+    def centers(self) -> Floats:
+        return self.clusters.means
 
 
 class Merge(NamedTuple):
@@ -75,7 +79,7 @@ def merged(clusters: Clusters, merges: list[Merge]) -> Clusters:
     return Clusters(means[kept], clusters.sizes[kept], figures[:, kept])
 
 
-def _breathe_in(
+def breathe_in(
     clusters: Clusters, space: Space, depth: int, noise: float, rng: np.random.Generator
 ) -> Floats:
     """The means, and a twin close beside each of the `depth` with most error."""
@@ -117,7 +121,7 @@ def breathe(
     depth = depth or max(min(n_clusters // 2, 4), n_clusters // 8)
     passes, failures = state.n_passes + _FRESH_RUN, 0
     while depth and lowest > 0 and passes < effort.passes and failures <= effort.patience:
-        more = _breathe_in(best, space, depth, min(0.15 * failures, 0.6), rng)
+        more = breathe_in(best, space, depth, min(0.15 * failures, 0.6), rng)
         grown = problem.lloyd(more, effort.max_iter // 2, 3 * effort.tol, "keep")
         state = problem.lloyd(
             _breathe_out(_settled(grown)[1], space, n_clusters), effort.max_iter, effort.tol
@@ -130,4 +134,4 @@ def breathe(
             failures, depth = failures + 1, max(2 * depth // 3, min(depth, 1 + failures % 3))
         if cost < lowest:
             lowest, best = cost, clusters
-    return Found(best.means, lowest, passes)
+    return Found(best, lowest, passes)

@@ -16,8 +16,6 @@ from dkmeans.blocks import Block, RowBlocks, Stage, Together
 from dkmeans.errors import EmptyClusterError
 from dkmeans.kernels.arrays import Array, Floats
 
-# Sums of squares are taken about anchors, and lose a bit for each doubling of their size.
-_CANCELLATION_LIMIT = 2.0**12
 _LAST_GAIN = 30  # A pass seldom gains less than 1/30 of what the one before did.
 
 
@@ -98,17 +96,14 @@ class Lloyd:
     def finalise(self, state: State, result: list[Any], rows: RowBlocks) -> State:
         totals: Totals = result[0]
         clusters = state.tally.finalise(totals, state.centers)
-        _, about_anchors, within, before = clusters.figures.sum(axis=1).tolist()
+        _, _, within, before = clusters.figures.sum(axis=1).tolist()
         centers, tally, _, extra, history, gain, reason, *_ = state
         if self.rules.empty == "error" and not clusters.weights.all():
             raise EmptyClusterError(
                 f"Cluster {clusters.weights.argmin()} has no rows at iteration {len(history) + 1}, "
                 "and empty='error'."
             )
-        if (
-            about_anchors > _CANCELLATION_LIMIT * within
-            and (clusters.means != tally.anchors)[clusters.weights > 0].any()
-        ):
+        if tally.is_too_far(clusters):
             tally = Tally(self.ledger, clusters.means)  # And make the same pass again.
         else:
             gain = 1 - within / before if before else 0.0

@@ -39,16 +39,17 @@ class Ruler(OwnsArrays):
 
     def squares(self, rows: Array) -> Floats:
         out = np.empty((len(rows), self.n_centers))
-        self._fill(np.ascontiguousarray(rows[:, : self.space.n_columns]), out, 0.0)
+        self.fill(np.ascontiguousarray(rows[:, : self.space.n_columns]), out, 0.0)
         return out
 
     def fill_distances(self, block: Block, out: Floats) -> None:
         """Write plain distances, in the user's units."""
         if range_of(block.rows) is None and (fault := find_fault(block)):
             raise InputError(fault.message)
-        self._fill(block.rows, out, 1 / self.space.unit)
+        self.fill(block.rows, out, 1 / self.space.unit)
 
-    def _fill(self, rows: Array, out: Floats, root_scale: float) -> None:
+    def fill(self, rows: Array, out: Floats, root_scale: float) -> None:
+        """Write distances times `root_scale`, or if that is 0, their squares."""
         space, width = self.space, len(self.space.factors)
         buffer = aligned(
             (round_up(max(_BUFFER_BYTES // (8 * width), 16), ROWS_AT_ONCE), width), np.float64

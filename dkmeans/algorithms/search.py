@@ -62,8 +62,9 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
 
     if n_clusters == 1:
         return seeds(0)
-    if len(rows) == n_rows <= _SMALL_ROWS and rows.size * n_clusters <= _SMALL_WORK:
-        return _polish(sample, rows, weights, seeds(0), rng)
+    if len(rows) == n_rows and is_small(n_rows, space.n_columns, n_clusters):
+        swaps = min(_SWAPS_EACH * n_clusters, _SWAP_WORK // (n_rows * (space.n_columns + 8)))
+        return polish(sample, rows, weights, seeds(0), rng, swaps)
 
     tol = min(max(4e-3 / n_clusters, 2e-5), 1e-4)  # One centre's share shrinks as k grows.
     patience = min(n_clusters // 5, 4)  # With few centres, a fresh start is the better bet.
@@ -95,8 +96,17 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
     return sample.lloyd(centers, 100, tol / 3).final.means if n_sample < n_rows else centers
 
 
-def _polish(
-    problem: Problem, rows: Array, weights: Floats, centers: Floats, rng: np.random.Generator
+def is_small(n_rows: int, n_columns: int, n_clusters: int) -> bool:
+    return n_rows <= _SMALL_ROWS and n_rows * n_columns * n_clusters <= _SMALL_WORK
+
+
+def polish(
+    problem: Problem,
+    rows: Array,
+    weights: Floats,
+    centers: Floats,
+    rng: np.random.Generator,
+    n_swaps: int,
 ) -> Floats:
     """Random swaps and single-row transfers, which find what Lloyd's steps miss on few rows."""
     space, clusters = problem.ledger.space, problem.lloyd(centers, 0, 0, "keep").final
@@ -106,8 +116,7 @@ def _polish(
         rows, weights = rows[weights > 0], weights[weights > 0] * problem.ledger.weight_scale
     else:
         weights = np.ones(len(rows))
-    count = min(_SWAPS_EACH * len(centers), _SWAP_WORK // (len(rows) * (space.n_columns + 8)))
-    swaps = rng.integers([[len(centers)], [len(rows)]], size=(2, count))
+    swaps = rng.integers([[len(centers)], [len(rows)]], size=(2, n_swaps))
     return transferred(rows, weights, problem.labels(centers, rows), clusters, space, swaps)
 
 

@@ -17,6 +17,8 @@ from dkmeans.kernels.sums import MOVES_AT_ONCE, Digits, line_length, retally, su
 from dkmeans.kernels.target import LANES, TILE
 
 _MAX_SCALAR_BITS = 400  # Squares this far below the largest possible one are rounded.
+# Sums of squares are taken about anchors, and lose a bit for each doubling of their size.
+_CANCELLATION_LIMIT = 2.0**12
 
 
 def column_units(n_rows: int, values: Range, weights: Range | None) -> list[int]:
@@ -53,6 +55,12 @@ class Clusters(NamedTuple):
     @property
     def about_centers(self) -> Any:
         return self.figures[3]
+
+    def between(self, space: Space) -> float:
+        """The sum of squares of the means about the mean of all rows."""
+        points, weights = space.points(self.means), self.weights
+        points -= np.einsum("i,ij", weights, points) / weights.sum()
+        return float(np.einsum("i,ij,ij", weights, points, points))
 
 
 @dataclass(frozen=True)
@@ -146,3 +154,10 @@ class Tally(OwnsArrays):
             figures,
         )
         return Clusters(means, totals.lines[:, -LANES].copy(), figures)
+
+    def is_too_far(self, clusters: Clusters) -> bool:
+        """Whether the pass must be made again, with the means as anchors, to be accurate."""
+        about_anchors, within = clusters.figures[1:3].sum(axis=1).tolist()
+        return about_anchors > _CANCELLATION_LIMIT * within and bool(
+            (clusters.means != self.anchors)[clusters.weights > 0].any()
+        )

@@ -1,5 +1,6 @@
 """The commands."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,23 @@ import click
 from dkmeans import __version__
 from dkmeans.cli import summary
 from dkmeans.cli.exits import Commands
-from dkmeans.cli.options import FIELDS, cluster_options, json_option, setting_options, settings_from
+from dkmeans.cli.options import (
+    FIELDS,
+    Command,
+    cluster_options,
+    json_option,
+    setting_options,
+    settings_from,
+    sweep_from,
+)
 from dkmeans.cli.progress import progress
 from dkmeans.cli.workers import cluster_for
-from dkmeans.fitting.settings import METHODS, Settings
+from dkmeans.fitting.settings import METHODS
 
 _BUDGET = ("absent_chunks", "memory_limit", "n_threads")
+_truth_option = click.option(
+    "--truth", metavar="PATH", help="An array with a known class for each row, to compare with."
+)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -22,46 +34,68 @@ def main() -> None:
     """Exact, fast, resumable k-means for data bigger than memory."""
 
 
-def _fit(
-    inputs: list[str],
-    weight: str | None,
-    workers: int | None,
-    scheduler: str | None,
-    settings: Settings,
-) -> dict[str, Any]:
-    from dkmeans.fitting.describe import describe_model
-    from dkmeans.fitting.fit import fit
+def _fit_options(*left_out: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        options: list[Callable[[Command], Command]] = [
+            click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
+            click.option(
+                "--method", type=click.Choice(list(METHODS)), default="kmeans", show_default=True
+            ),
+            setting_options(*(name for name in FIELDS if name not in left_out)),
+            click.option("--weight", metavar="PATH", help="An array with a weight for each row."),
+            _truth_option,
+            cluster_options,
+            json_option,
+        ]
+        for option in reversed(options):
+            command = option(command)
+        return command
 
-    with cluster_for(workers, scheduler, settings), progress() as listener:
-        result = fit(inputs, weight, settings, listener, owns_process=True)
-    return describe_model(result.model) | {
-        "resumed_from": result.resumed_from,
-        "already_finished": result.was_finished,
-        "output": settings.checkpoint,
-    }
+    return decorate
+
+
+def _fit(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
+    others = {name: values.pop(name) for name in ("weight", "truth", "workers", "scheduler")}
+    asked = sweep_from(values)
+    settings = settings_from(values)
+    from dkmeans.cli.fitting import fit_facts
+
+    facts = fit_facts(list(inputs), settings, asked, **others)
+    summary.show(facts, as_json, summary.fit_lines(facts))
 
 
 @main.command("fit")
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@click.option("--method", type=click.Choice(list(METHODS)), default="kmeans", show_default=True)
-@setting_options(*FIELDS)
-@click.option("--weight", metavar="PATH", help="An array with a weight for each row.")
-@cluster_options
-@json_option
-def fit_command(
-    inputs: tuple[str, ...],
-    weight: str | None,
-    workers: int | None,
-    scheduler: str | None,
-    as_json: bool,
-    **values: Any,
-) -> None:
+@_fit_options()
+def fit_command(**values: Any) -> None:
     """Cluster the rows of zarr arrays or .npy files.
 
-    Run the same command again to resume an unfinished run.
+    Run the same command again to resume an unfinished run. With -k auto, k is chosen first, as by
+    choose-k.
     """
-    facts = _fit(list(inputs), weight, workers, scheduler, settings_from(values))
-    summary.show(facts, as_json, summary.fit_lines(facts))
+    _fit(**values)
+
+
+@main.command("choose-k")
+@_fit_options("n_clusters")
+def choose_k(**values: Any) -> None:
+    """Compare a range of k, recommend one, and fit it.
+
+    Run the same command again to resume. A larger --n-refs or --k-max reuses what is stored.
+    """
+    _fit(n_clusters="auto", **values)
+
+
+@main.command()
+@click.argument("run")
+@click.option("-o", "--output", required=True, metavar="PATH", help="The HTML file to write.")
+@_truth_option
+@click.option("--overwrite", is_flag=True, help="Replace a file that is not one of our reports.")
+def report(run: str, output: str, truth: str | None, overwrite: bool) -> None:
+    """Draw a RUN, and its choice of k, in one HTML file."""
+    from dkmeans.report import write_report
+
+    write_report(run, output, truth, overwrite)
+    click.echo(f"Report: {output}")
 
 
 @main.command()
@@ -125,11 +159,12 @@ def demo(
 ) -> None:
     """Cluster a photograph's pixels by colour, by way of a zarr store."""
     from dkmeans.cli.demo import CREDIT, write_picture, write_pixels
+    from dkmeans.cli.fitting import fit_facts
 
     run, picture = output / "run.zarr", output / "colours.png"
     settings = settings_from(values | {"checkpoint": run, "overwrite": True, "random_state": 0})
     pixels = write_pixels(output)
-    facts = _fit([str(pixels)], None, workers, scheduler, settings) | {
+    facts = fit_facts([str(pixels)], settings, workers=workers, scheduler=scheduler) | {
         "input": str(pixels),
         "picture": str(picture),
     }

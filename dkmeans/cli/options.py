@@ -5,16 +5,34 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 from click.core import ParameterSource
+from pydantic import BaseModel
 
 from dkmeans.errors import SettingsError
-from dkmeans.fitting.settings import METHODS, START_NAMES, Settings, validate
+from dkmeans.fitting.settings import (
+    CHOICE_REFS,
+    METHODS,
+    START_NAMES,
+    Settings,
+    SweepSettings,
+    validate,
+)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Where methods share a name, the first one's help and default are shown.
 FIELDS: dict[str, Any] = {}
-for _kind in METHODS.values():
+_KINDS: list[type[BaseModel]] = [*METHODS.values(), SweepSettings]
+for _kind in _KINDS:
     FIELDS |= {name: field for name, field in _kind.model_fields.items() if name not in FIELDS}
+
+
+def _count_or_auto(text: str) -> int | str:
+    try:
+        return text if text == "auto" else int(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a whole number nor auto.") from None
+
+
 _FLAGS = {
     "n_clusters": ("-k", "--n-clusters"),
     "random_state": ("--seed",),
@@ -22,7 +40,9 @@ _FLAGS = {
     "checkpoint": ("-o", "--output"),
 }
 _EXTRAS: dict[str, dict[str, Any]] = {
-    "n_clusters": {"type": int},
+    "n_clusters": {"type": _count_or_auto, "metavar": "K"},
+    "n_refs": {"default": CHOICE_REFS},
+    "sample_size": {"type": str, "metavar": "ROWS"},
     "random_state": {"type": int, "default": 0},
     "n_threads": {"type": int},
     "checkpoint": {"required": True, "metavar": "PATH"},
@@ -72,11 +92,26 @@ json_option = click.option(
 )
 
 
+def _is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
+def sweep_from(values: dict[str, Any]) -> SweepSettings | None:
+    """Take a sweep's options out of the values; None unless k is to be chosen."""
+    own = {name: values.pop(name) for name in SweepSettings.model_fields}
+    if values["n_clusters"] == "auto":
+        del values["n_clusters"]
+        return validate(SweepSettings, **own)
+    for name in filter(_is_given, own):
+        raise click.UsageError(f"--{name.replace('_', '-')} needs -k auto.")
+    return None
+
+
 def settings_from(values: dict[str, Any]) -> Settings:
     """Validate options, reading the lists and files that they name."""
-    context, kind = click.get_current_context(), METHODS[values.pop("method", "kmeans")]
+    kind = METHODS[values.pop("method", "kmeans")]
     for name in set(values) - set(Settings.model_fields):
-        if context.get_parameter_source(name) is ParameterSource.DEFAULT:
+        if not _is_given(name):
             del values[name]
         elif name not in kind.model_fields:
             raise click.UsageError(

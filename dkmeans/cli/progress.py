@@ -23,14 +23,15 @@ class _Step:
         if isinstance(event, Began):
             self.began, self.since, self.done = event, time.monotonic(), 0
         elif isinstance(event, Advanced):
-            self.done += event.n_rows
+            self.done += event.length
         else:
             self.inertia = event.inertia
 
     def figures(self) -> str:
         rate = self.done / max(time.monotonic() - self.since, 1e-6)
-        left = max((self.began.n_rows or 0) - self.done, 0)
-        parts = [f"{rate:,.0f} rows/s"] if rate else []
+        left = max((self.began.length or 0) - self.done, 0)
+        counted = f"{self.done:,} of {self.began.length} {self.began.unit}"
+        parts = [f"{rate:,.0f} rows/s" if self.began.unit == "rows" else counted] if rate else []
         parts += [] if self.inertia is None else [f"inertia {self.inertia:.7g}"]
         parts += [f"{left / rate:,.0f} s left"] if rate and left else []
         return ", ".join(parts)
@@ -69,7 +70,7 @@ def progress() -> Iterator[Listener]:
 
         def listen(event: Event) -> None:
             step.note(event)
-            bar.tasks[0].total = step.began.n_rows  # `update` cannot set it back to unknown.
+            bar.tasks[0].total = step.began.length  # `update` cannot set it back to unknown.
             bar.update(
                 task, description=step.began.name, completed=step.done, figures=step.figures()
             )

@@ -59,11 +59,15 @@ def model_lines(facts: dict[str, Any]) -> Iterator[str]:
 
 
 def fit_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if "choice" in facts:
+        yield facts["choice"]["text"] + "\n"
     if facts["already_finished"]:
         yield "This run was already finished."
     elif facts["resumed_from"] is not None:
         yield f"Resumed from iteration {facts['resumed_from']}."
     yield from model_lines(facts)
+    if "adjusted_rand" in facts:
+        yield f"Adjusted Rand index against the known classes: {facts['adjusted_rand']:.4f}"
     yield f"Results: {facts['output']} (centers, sizes, labels)"
 
 
@@ -97,13 +101,16 @@ def inspect_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield f"  {plan['rows_kept_in_memory'] / facts['rows']:.0%} of the rows stay in memory"
         yield f"  the start comes from {_count(plan['sample_rows'], 'row')}"
         return
+    if sweep := facts.get("sweep"):
+        state = "A finished" if sweep["asked"] else "An unfinished"
+        yield f"{state} sweep over k, with {_count(sweep['references'], 'reference')}."
     if "checkpoint_iteration" in facts:
         yield (
             f"An unfinished fit, at iteration {facts['checkpoint_iteration']}. Run its command"
             " again to resume it."
         )
         yield _settings_line(facts["checkpoint_settings"])
-    elif "holds" not in facts:
+    elif "holds" not in facts and not sweep:
         yield "An unfinished fit, with no checkpoint yet."
     if "holds" in facts:
         yield {"fit": "A finished fit", "model": "A saved model", "labels": "Predicted labels"}[

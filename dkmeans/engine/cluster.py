@@ -1,7 +1,6 @@
 """Passes on the workers of a `distributed.Client`."""
 
 import functools
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from dkmeans.engine.graph import Graph, Key, pass_graph
 from dkmeans.engine.memory import Budget, Room
 from dkmeans.engine.plan import Plan, Worker
 from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, combine_all, run_span
+from dkmeans.engine.threads import gate
 from dkmeans.errors import ClusterError
 from dkmeans.kernels.arrays import Array, Longs
 from dkmeans.sources import Lazy, Piece, Source, refuse_masked
@@ -82,12 +82,6 @@ def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int
     return {id(part): places.get(next(iter(holders[part.key]), ""), 0) for part in source.parts}
 
 
-@functools.cache
-def _gate(threads: int) -> threading.Semaphore:
-    """Holds back a worker's other threads when the budget has no room for their blocks."""
-    return threading.Semaphore(threads)
-
-
 def _run(
     stage: Any,
     specs: list[BlockSpec],
@@ -106,7 +100,7 @@ def _run(
 
     specs = [s._replace(piece=filled(s.piece), weights=list(map(filled, s.weights))) for s in specs]
     taken: list[Block] = []
-    with _gate(pace.threads):
+    with gate(pace.threads):
         partial = run_span(
             stage, specs, keep, None if numbers is None else Wanted(numbers, taken.append), pace
         )

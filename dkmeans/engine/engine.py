@@ -1,6 +1,7 @@
 """The row blocks that algorithms fold over."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,8 @@ class Engine:
         gathered: Gathered | None,
         on_rows: Callable[[int], None] | None = None,
     ) -> Any:
+        if self.site.stopping is not None and self.site.stopping.is_set():
+            raise CancelledError
         wanted = None if gathered is None else Wanted(gathered.numbers, gathered.receive)
         return self._runner.run(stage, spans, wanted, on_rows)
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -39,6 +40,16 @@ class Site(ExitStack):
         self.budget, self._threads = budget, threads
         self._room: Room | None = None
         self.client: Any = None
+        self.stopping: threading.Event | None = None  # Once it is set, no pass begins.
+
+    @classmethod
+    def within(
+        cls, room: Room, stopping: threading.Event | None = None, threads: int = 1
+    ) -> "Site":
+        """A site for part of a job, with no cluster."""
+        site = cls(Budget(), threads)
+        site._room, site.stopping = room, stopping
+        return site
 
     @property
     def threads(self) -> int:
@@ -59,7 +70,7 @@ class Site(ExitStack):
         return Worker(1 if useful == 1 else min(useful, self.threads), self.room.less(reserved))
 
     def settle(
-        self, data: Source | Lazy, weights: Source | Lazy | None
+        self, data: Source | Lazy, weights: Source | Lazy | None, subject: str = "sample_weight has"
     ) -> tuple[Source, Source | None]:
         """Choose the cluster or this process, and give lazy rows their numbers."""
         is_local = isinstance(data, Source) and data.local
@@ -77,9 +88,7 @@ class Site(ExitStack):
             return source, None
         weights = self._numbered(weights)
         if weights.n_rows != source.n_rows:
-            raise InputError(
-                f"sample_weight has {weights.n_rows:,} values for {source.n_rows:,} rows."
-            )
+            raise InputError(f"{subject} {weights.n_rows:,} values for {source.n_rows:,} rows.")
         return source, weights
 
     def _numbered(self, given: Source | Lazy) -> Source:

@@ -29,6 +29,12 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1024, "dkmeans")
 
 
+@functools.cache
+def gate(threads: int) -> threading.Semaphore:
+    """Holds back a worker's other threads when the budget has no room for their blocks."""
+    return threading.Semaphore(threads)
+
+
 def map_on_threads(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dkmeans.algorithms.draws import sample_numbers
 from dkmeans.algorithms.measure import Cost, Ruler, fill_labels
 from dkmeans.algorithms.nearest import Assigning
 from dkmeans.algorithms.ties import labeller_of
@@ -13,7 +14,9 @@ from dkmeans.engine import Budget, Engine, RowFunction, Site, map_rows
 from dkmeans.errors import InputError
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import assign_nanoseconds, pass_needs
+from dkmeans.fitting.preview import preview_size
 from dkmeans.fitting.settings import Settings
+from dkmeans.kernels.arrays import Array
 from dkmeans.sources import Lazy, Source, open_source, open_weights
 
 ESTIMATOR_NAMES = {"kmeans": "KMeans", "minibatch": "MiniBatchKMeans"}
@@ -68,6 +71,14 @@ def single_pass_engine(
     engine = Engine(site, *site.settle(data, weights), needs)
     site.callback(engine.close)
     return engine
+
+
+def glimpse(model: Model, data: Any) -> Array:
+    """A few rows from all over the data."""
+    with Site(Budget(), None) as site:
+        engine = single_pass_engine(site, model, open_for(model, data, "error"), None)
+        size = min(preview_size(engine.n_columns), engine.n_rows)
+        return engine.take(sample_numbers(engine.n_rows, size, 0))[0]
 
 
 def inertia(model: Model, data: Source | Lazy, weights: Any, settings: Settings) -> float:

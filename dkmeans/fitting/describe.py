@@ -49,6 +49,10 @@ def _describe_run(reader: RunReader) -> dict[str, Any]:
             "checkpoint_iteration": checkpoint.facts["iteration"],
             "checkpoint_settings": checkpoint.facts["settings"],
         }
+    if sweep := reader.sweep():
+        asked = sweep.facts["asked"]
+        facts["sweep"] = {"asked": asked, "references": len(sweep.arrays["sets"]) - 1}
+        facts["state"] = "finished" if asked and not checkpoint else "unfinished"
     if result is None:
         return facts
     facts |= {"holds": result.facts["kind"], "settings": result.facts["settings"]}

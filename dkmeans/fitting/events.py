@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 
 class Began(NamedTuple):
-    """A step has begun. If it is a pass over the input, `n_rows` is its length."""
+    """A step has begun, with its length in some unit if that is known."""
 
     name: str
-    n_rows: int | None = None
+    length: int | None = None
+    unit: str = "rows"
 
 
 class Advanced(NamedTuple):
-    n_rows: int
+    length: int
 
 
 class Iterated(NamedTuple):

@@ -1,31 +1,29 @@
 """The fit function, beneath estimators and commands alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dkmeans.engine import Budget, Site
 from dkmeans.fitting.events import Listener
+from dkmeans.fitting.job import Job
 from dkmeans.fitting.loop import Loop
 from dkmeans.fitting.methods import choose_method
 from dkmeans.fitting.model import Model
-from dkmeans.fitting.prepare import check_settings, fingerprint_of, prepare
+from dkmeans.fitting.prepare import check_settings
+from dkmeans.fitting.preview import preview_of
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
-from dkmeans.sources import Lazy, Source, open_source, open_weights
+from dkmeans.sources import Source
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from dkmeans.fitting.resume import Run
     from dkmeans.store.records import Entry
 
 
 class Fit(NamedTuple):
     model: Model
-    labels: "Callable[[], Any]"  # An array for input that is in memory, or else a Dask array.
-    resumed_from: int | None = (
-        None  # The iteration that a checkpoint, or a whole result, had reached.
-    )
+    labels: Callable[[], Any]  # An array for input that is in memory, or else a Dask array.
+    resumed_from: int | None = None  # The iteration that a checkpoint or a result had reached.
     was_finished: bool = False
 
 
@@ -34,71 +32,46 @@ def fit(
     weights: Any,
     settings: Settings,
     listener: Listener | None = None,
-    owns_process: bool = False,
     columns: Sequence[str] | None = None,
 ) -> Fit:
-    """Cluster the data. Bad input is refused before the run store is touched.
+    with Job(data, weights, settings, listener, columns=columns) as job:
+        return fit_job(job, settings)
 
-    `columns` are those of a table to use, in that order.
-    """
-    opened, opened_weights = _open(data, weights, settings, columns)
-    known = opened.template if isinstance(opened, Lazy) else opened
-    check_settings(settings, known.n_rows or None, known.n_columns)
-    with Site(Budget(settings.memory_limit, owns_process), settings.n_threads) as site:
-        run = None
-        if settings.checkpoint is not None:
-            from dkmeans.fitting.resume import Run
 
-            run = Run(settings, opened, opened_weights)
-            site.callback(run.store.close)
-            settings = run.open(settings)
-            if result := run.unchanged_result():
-                return _finished(run, result, known)
-        else:
-            settings = settings.seeded()
+def fit_job(job: Job, settings: Settings) -> Fit:
+    """Cluster the job's rows. Bad input is refused before the run store is touched."""
+    check_settings(settings, job.known.n_rows or None, job.known.n_columns)
+    run = job.run
+    settings = settings.seeded() if run is None else run.claim(settings)
+    if run is not None and (result := run.unchanged_result()):
+        return _finished(run, result, job.known)
 
-        source, weight_source = site.settle(opened, opened_weights)
-        check_settings(settings, source.n_rows, source.n_columns)
-        prepared = prepare(site, source, weight_source, settings, listener)
-        loop, resumed_from = (
-            Loop(prepared, choose_method(prepared, settings), settings, run, listener),
-            None,
-        )
-        if run is not None:
-            result, checkpoint = run.match(prepared.fingerprint)
-            if result:
-                run.restamp()
-                return _finished(run, result, known)
-            run.store.begin()
-            if checkpoint:
-                loop.progress = Progress.from_entry(checkpoint, loop.method.algorithm)
-                resumed_from = loop.progress.iteration
-        loop.iterate()
-        loop.write_labels()
-        model = loop.model()
-        if run is not None:
-            prepared.engine.close()
-            stamp = run.final_stamp(
-                lambda: fingerprint_of(site, *_open(data, weights, settings, columns))
-            )
-            run.store.publish(
-                model.entry(**run.identity, kind="fit", stamp=stamp), loop.label_writer
-            )
-    return Fit(model, loop.labels(model, opened, source), resumed_from)
+    source, _ = job.settled
+    check_settings(settings, source.n_rows, source.n_columns)
+    prepared = job.prepare(settings)
+    loop = Loop(prepared, choose_method(prepared, settings), settings, run, job.listener)
+    resumed_from = None
+    if run is not None:
+        result, checkpoint = run.match(prepared.fingerprint)
+        if result:
+            run.restamp()
+            return _finished(run, result, job.known)
+        run.store.begin()
+        if checkpoint:
+            loop.progress = Progress.from_entry(checkpoint, loop.method.algorithm)
+            resumed_from = loop.progress.iteration
+    loop.iterate()
+    loop.write_labels()
+    model = loop.model()
+    if run is not None:
+        model = replace(model, preview=preview_of(prepared.glimpse(), model.nearest))
+        prepared.engine.close()
+        entry = model.entry(**run.facts, kind="fit", stamp=run.final_stamp())
+        run.store.publish(entry, loop.label_writer)
+    return Fit(model, loop.labels(model, job.opened, source), resumed_from)
 
 
 def _finished(run: "Run", result: "Entry", source: Source) -> Fit:
     model = Model.from_entry(result)
-    return Fit(
-        model,
-        run.store.labels(lazily=not source.in_memory),
-        len(model.solution.history),
-        was_finished=True,
-    )
-
-
-def _open(
-    data: Any, weights: Any, settings: Settings, columns: Sequence[str] | None
-) -> tuple[Source | Lazy, Source | Lazy | None]:
-    opened = open_source(data, settings.absent_chunks, columns)
-    return opened, None if weights is None else open_weights(weights, settings.absent_chunks)
+    labels = run.store.labels(lazily=not source.in_memory)
+    return Fit(model, labels, len(model.solution.history), was_finished=True)

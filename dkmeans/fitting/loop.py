@@ -63,7 +63,7 @@ class Loop:
             for start, state in states.items():
                 progress.update(start, state)
             if self.run is not None:
-                self.run.store.save_checkpoint(progress.entry(**self.run.identity))
+                self.run.store.save("checkpoint", progress.entry(**self.run.facts))
             for start, state in states.items():
                 if self.listener is not None and state.history:
                     self.listener(Iterated(start, len(state.history), state.history[-1].inertia))

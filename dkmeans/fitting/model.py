@@ -11,6 +11,7 @@ from dkmeans.algorithms.lloyd import Iteration, State
 from dkmeans.algorithms.nearest import Nearest
 from dkmeans.algorithms.space import Space
 from dkmeans.errors import SettingsError
+from dkmeans.fitting.preview import Preview
 from dkmeans.fitting.settings import Settings, validate
 from dkmeans.kernels.arrays import Array, Floats, Longs, padded
 
@@ -35,14 +36,11 @@ class Solution:
     def of(cls, state: State) -> "Solution":
         clusters, ledger = state.final, state.tally.ledger
         assert state.stop_reason is not None
-        points, weights = ledger.space.points(clusters.means), clusters.weights
-        points -= np.einsum("i,ij", weights, points) / weights.sum()
-        total = clusters.about_means.sum() + np.einsum("i,ij,ij", weights, points, points)
         return cls(
             state.centers[:, : ledger.space.n_columns].copy(),
             clusters.sizes,
             ledger.unscaled(clusters.about_centers),
-            ledger.unscaled(float(total)),
+            ledger.unscaled(float(clusters.about_means.sum()) + clusters.between(ledger.space)),
             state.cost,
             state.history,
             state.stop_reason,
@@ -99,12 +97,23 @@ class Model:
     sample_size: int | None  # The rows that the start was found on; None if it was given.
     skipped_share: float
     n_distinct: int | None  # Only if there are fewer distinct rows than clusters.
+    preview: Preview | None = None  # Only in a run store. It is rows, so `save` leaves it out.
 
     _FACTS = ("settings", "n_rows", "n_passes", "sample_size", "skipped_share", "n_distinct")
 
     @cached_property
     def nearest(self) -> Nearest:
         return Nearest(padded(self.solution.centers), self.space)
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.feature_names or (f"column {i}" for i in range(self.space.n_columns)))
+
+    def z_scores(self, preview: Preview) -> Floats:
+        """How many standard deviations each centre is from the mean of all rows."""
+        centers, spreads = self.solution.centers, preview.spreads
+        scores: Floats = centers - np.average(centers, axis=0, weights=self.solution.sizes)
+        return scores / np.where(spreads > 0, spreads, np.inf)
 
     @property
     def remark(self) -> str | None:
@@ -124,7 +133,7 @@ class Model:
             raise SettingsError(
                 f"cluster_centers_ must keep its shape, {self.solution.centers.shape}."
             )
-        return replace(self, solution=replace(self.solution, centers=checked))
+        return replace(self, solution=replace(self.solution, centers=checked), preview=None)
 
     def entry(self, **more_facts: Any) -> "Entry":
         from dkmeans.store.records import Entry
@@ -140,11 +149,14 @@ class Model:
         arrays |= {"origin": self.space.origin[columns], "factors": self.space.factors[columns]}
         if self.given_centers is not None:
             arrays["given_centers"] = self.given_centers
+        if self.preview is not None:
+            arrays |= prefixed("preview.", self.preview._asdict())
         return Entry(facts | more_facts, arrays)
 
     @classmethod
     def from_entry(cls, entry: "Entry") -> "Model":
         facts, arrays = entry
+        preview = under("preview.", arrays)
         return cls(
             solution=Solution.restored(facts, arrays),
             space=Space(
@@ -156,5 +168,6 @@ class Model:
             given_centers=arrays.get("given_centers"),
             feature_names=tuple(facts["feature_names"]) if facts["feature_names"] else None,
             start_inertias=tuple(facts["start_inertias"]),
+            preview=Preview(**preview) if preview else None,
             **{name: facts[name] for name in cls._FACTS},
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dkmeans.algorithms.distinct import Distinct, first_distinct
+from dkmeans.algorithms.draws import sample_numbers
 from dkmeans.algorithms.sample import Problem, sample_size
 from dkmeans.algorithms.search import core_size
 from dkmeans.algorithms.space import Space, column_factors, space_for
@@ -17,13 +18,13 @@ from dkmeans.engine import Engine, Site
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.events import Advanced, Began, Listener
 from dkmeans.fitting.needs import USUAL_DIGITS, Shares, divide
+from dkmeans.fitting.preview import preview_size
 from dkmeans.fitting.sample import Sample
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array, Floats, padded
 from dkmeans.sources import Lazy, Source
 
-_PROBE_ROWS = 256  # With given centres, a few rows serve to centre the codes and show k distinct.
-_ORIGIN_ROWS = 33
+ORIGIN_ROWS = 33
 _IGNORED_BYTES = 2**18
 
 
@@ -36,6 +37,11 @@ class Prepared:
     distinct: Array  # k distinct rows, or all that there are.
     starts: Starts
     sample: Sample
+
+    def glimpse(self) -> Array:
+        """A few rows from all over the input."""
+        size = min(preview_size(self.engine.n_columns), self.sample.n_rows)
+        return self.sample.take(sample_numbers(self.sample.n_rows, size, 0))[0]
 
 
 def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> None:
@@ -57,15 +63,18 @@ def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> No
 
 
 def prepare(
-    site: Site, source: Source, weights: Source | None, settings: Settings, tell: Listener | None
+    site: Site,
+    source: Source,
+    weights: Source | None,
+    settings: Settings,
+    tell: Listener | None,
+    size: int | None = None,
 ) -> Prepared:
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
     seed = settings.random_state or 0
-    size = (
-        sample_size(n_rows, n_columns, k)
-        if settings.needs_sample
-        else min(n_rows, _PROBE_ROWS + 2 * k)
-    )
+    # With given centres, a few rows serve to centre the codes, show k distinct, and be drawn.
+    few = min(n_rows, preview_size(n_columns) + 2 * k)
+    size = size or (sample_size(n_rows, n_columns, k) if settings.needs_sample else few)
     size = max(size, min(getattr(settings, "batch_size", 0), n_rows))  # A pool holds a batch.
     shares = divide(site, source, settings, size)
     engine = Engine(site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved)
@@ -85,8 +94,8 @@ def prepare(
     if sample.n_digits > USUAL_DIGITS and shares.needs(sample.n_digits).partial > _IGNORED_BYTES:
         engine.replan(shares.needs(sample.n_digits))
 
-    probe, probe_weights = sample.take(np.arange(0, size, max(size // (_ORIGIN_ROWS + 2 * k), 1)))
-    space = _space(probe[:: -(-len(probe) // _ORIGIN_ROWS)], found, n_rows, settings)
+    probe, probe_weights = sample.take(np.arange(0, size, max(size // (ORIGIN_ROWS + 2 * k), 1)))
+    space = space_of(probe[:: -(-len(probe) // ORIGIN_ROWS)], found, n_rows, settings)
     whole = Problem(engine, Ledger(space, n_rows, found.values, found.weights), sample.hold)
     on_sample = replace(whole, rows=sample)
     distinct = probe[first_distinct(probe, probe_weights, space.factors, k)]
@@ -102,7 +111,7 @@ def prepare(
     )
 
 
-def _space(typical: Array, found: Findings, n_rows: int, settings: Settings) -> Space:
+def space_of(typical: Array, found: Findings, n_rows: int, settings: Settings) -> Space:
     lows, highs = found.values.lows, found.values.highs
     if not isinstance(settings.init, str):
         lows, highs = (

@@ -1,11 +1,11 @@
-"""Decide what a run store means for a fit: done already, resume, begin, or refuse."""
+"""Decide what a run store means for a job: done already, resume, begin, or refuse."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from dkmeans.errors import InputError, StoreError
-from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.settings import Kind, Settings
 from dkmeans.sources import Lazy, Source
 from dkmeans.sources.files import local_path, stamp
 from dkmeans.store.records import Entry
@@ -17,27 +17,28 @@ def input_paths(*inputs: Source | Lazy | None) -> list[Path]:
 
 
 class Run:
-    """A run store, held for one fit."""
+    """A run store, held for one job."""
 
     def __init__(
-        self, settings: Settings, data: Source | Lazy, weights: Source | Lazy | None
+        self,
+        settings: Settings,
+        data: Source | Lazy,
+        weights: Source | Lazy | None,
+        fingerprint_now: Callable[[], str],
     ) -> None:
         assert settings.checkpoint is not None
-        self._paths = input_paths(data, weights)
+        self._paths, self._fingerprint_now = input_paths(data, weights), fingerprint_now
         self.store = RunWriter(local_path(settings.checkpoint), self._paths)
-        self._all_in_files = all(
-            input_paths(given) for given in (data, weights) if given is not None
-        )
-        self._overwrite = settings.overwrite
-        self._settings: dict[str, Any] = {}
-        self._fingerprint = ""
+        self._all_in_files = all(input_paths(x) for x in (data, weights) if x is not None)
+        self._overwrite, self._has_seed = settings.overwrite, settings.random_state is not None
+        self._stamp = stamp(self._paths)
+        self._settings: dict[str, Any] | None = None  # Of the fit, once it has claimed the store.
+        self.fingerprint: str | None = None
+        self.chooses_k = False  # If so, a fit whose k was chosen too may be replaced unasked.
 
-    def open(self, settings: Settings) -> Settings:
-        """Read the store. Return the settings, with the store's seed if they had none."""
-        self._checkpoint, self._has_seed = (
-            self.store.checkpoint(),
-            settings.random_state is not None,
-        )
+    def claim(self, settings: Kind) -> Kind:
+        """Read the store for a fit. Return the settings, with the store's seed if they had none."""
+        self._checkpoint = self.store.checkpoint()
         try:
             self._result = self.store.result()
             self.store.check_arrays()
@@ -50,64 +51,92 @@ class Run:
         stored = [entry.facts["settings"] for entry in (self._checkpoint, self._result) if entry]
         seeded = (settings.seeded(theirs["random_state"]) for theirs in stored)
         settings = next((ours for ours in seeded if ours.identity() in stored), settings.seeded())
-        self._settings, self._stamp = settings.identity(), stamp(self._paths)
-        self._refuse_unless(lambda entry: entry.facts["settings"] == self._settings)
+        self._settings = settings.identity()
+        self._check_fit()
         return settings
 
-    def _refuse_unless(self, is_same: Any) -> None:
+    def _check_fit(self) -> None:
         """A result, or with none a checkpoint, may only be replaced on request."""
-        stored = self._result or self._checkpoint
-        if stored is None or self._overwrite or is_same(stored):
-            return
+        stored, ours = self._result or self._checkpoint, self._settings
+        assert ours is not None
+        if stored and self.chooses_k and stored.facts.get("chosen"):
+            ours = ours | {"n_clusters": stored.facts["settings"]["n_clusters"]}
+        self.is_ours(stored, ours, "a run")
+
+    def is_ours(self, stored: Entry | None, settings: dict[str, Any], what: str) -> bool:
+        """Whether an entry has these settings and our input. If not, refuse unless overwriting."""
+        if stored is None:
+            return False
         theirs = stored.facts["settings"]
+        if theirs == settings and self.fingerprint in (None, stored.facts.get("fingerprint")):
+            return True
+        if self._overwrite:
+            return False
         changes = [
             f"{name}={theirs.get(name)!r}, not {ours!r}"
-            for name, ours in self._settings.items()
-            if theirs.get(name) != ours and (name != "random_state" or self._has_seed)
+            for name, ours in settings.items()
+            if theirs.get(name) != ours
+            and (name != "random_state" or self._has_seed)
+            and (name != "n_clusters" or not self.chooses_k)
         ]
         why = f"other settings ({'; '.join(changes)})" if changes else "other input"
+        if self.chooses_k and what == "a run" and not stored.facts.get("chosen"):
+            why = "a k that was given, not chosen"
         raise StoreError(
-            f"{self.store.root} holds a run with {why}. Pass overwrite=True (--overwrite) to"
+            f"{self.store.root} holds {what} with {why}. Pass overwrite=True (--overwrite) to"
             " replace it, or choose another path."
         )
 
-    def _matches(self, entry: Entry) -> bool:
-        return all(entry.facts.get(name) == value for name, value in self.identity.items())
-
     @property
-    def identity(self) -> dict[str, Any]:
-        return {"settings": self._settings, "fingerprint": self._fingerprint}
+    def facts(self) -> dict[str, Any]:
+        """What a fit's checkpoints and result are known by."""
+        return {
+            "settings": self._settings,
+            "fingerprint": self.fingerprint,
+            "chosen": self.chooses_k,
+        }
+
+    def is_untouched(self, entry: Entry) -> bool:
+        """Whether no input file has been touched since the entry was stored."""
+        return self._all_in_files and entry.facts.get("stamp") == self._stamp
 
     def unchanged_result(self) -> Entry | None:
-        """The result, if it has these settings and no input file has been touched since."""
         result = self._result
-        if result and self._all_in_files and result.facts["settings"] == self._settings:
-            return result if result.facts.get("stamp") == self._stamp else None
-        return None
+        is_same = result and result.facts["settings"] == self._settings
+        return result if result and is_same and self.is_untouched(result) else None
 
-    def match(self, fingerprint: str) -> tuple[Entry | None, Entry | None]:
+    def identify(self, fingerprint: str) -> None:
+        self.fingerprint = fingerprint
+        if self._settings is not None:
+            self._check_fit()
+
+    def match(self, fingerprint: str) -> list[Entry | None]:
         """The result and the checkpoint, if they are those of this very fit."""
-        self._fingerprint = fingerprint
-        self._refuse_unless(self._matches)
-        result, checkpoint = (
-            e if e and self._matches(e) else None for e in (self._result, self._checkpoint)
-        )
-        return result, checkpoint
+        self.identify(fingerprint)
+        ours = self._settings, fingerprint
+        return [
+            entry
+            if entry and (entry.facts["settings"], entry.facts.get("fingerprint")) == ours
+            else None
+            for entry in (self._result, self._checkpoint)
+        ]
 
-    def final_stamp(self, fingerprint_now: Callable[[], str]) -> str | None:
-        """The stamp to store. Files may have been touched during the fit, but not changed."""
+    def final_stamp(self) -> str | None:
+        """The stamp to store. Files may have been touched during the job, but not changed."""
         now = stamp(self._paths)
         if now != self._stamp:
             try:
-                is_same = fingerprint_now() == self._fingerprint
+                is_same = self._fingerprint_now() == self.fingerprint
             except InputError:
                 is_same = False
-            if not is_same:
-                self.store.drop_checkpoints()  # Their passes may have read either version.
+            if not is_same:  # What is stored of unfinished work may have read either version.
+                sweep = self.store.sweep()
+                self.store.drop("checkpoint", *["sweep"] * bool(sweep and not sweep.facts["asked"]))
                 raise InputError(
                     "The input's files changed during the fit, so its result was not stored. Run it"
                     " again."
                 )
+            self._stamp = now
         return now if self._all_in_files else None
 
     def restamp(self) -> None:

@@ -50,7 +50,7 @@ class Sample:
         reserved = self._shares.reserved + self._shares.for_core + self._whole.kept_here
         return Engine(self._whole.site, source, weights, needs, reserved, is_local=True)
 
-    def _held(self) -> Engine:
+    def engine(self) -> Engine:
         whole = self._whole
         if self._numbers is None and whole.is_direct:
             self._engine = self._engine or self._engine_on(whole.source, whole.weights)
@@ -65,12 +65,12 @@ class Sample:
         return self._engine
 
     def fold(self, stage: Stage[Block, Partial]) -> Partial:
-        return self._held().fold(stage)
+        return self.engine().fold(stage)
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
         if self._whole.is_direct:
             return self._whole.take(numbers if self._numbers is None else self._numbers[numbers])
-        return self._held().take(numbers)
+        return self.engine().take(numbers)
 
     def pool(self, number: int) -> "Sample":
         """Become another sample of the same size, for mini-batch steps. Pool 0 is the first."""

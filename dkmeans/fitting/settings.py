@@ -3,13 +3,23 @@
 This module is loaded for `dkmeans --help`, so it imports NumPy and Dask only where it must.
 """
 
+import difflib
 import hashlib
 import operator
 import os
 import secrets
+from collections.abc import Collection, Iterable
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from dkmeans.errors import SettingsError
 
@@ -24,6 +34,9 @@ _NOT_IN_IDENTITY = (
     "memory_limit",
     "n_threads",
 )
+# These say how rows are read and measured, whatever is then done with them.
+_MEASURING = ("scale", "feature_weights", "random_state")
+_READING = (*_MEASURING, *_NOT_IN_IDENTITY)
 
 
 def _whole(value: Any) -> int:
@@ -163,6 +176,9 @@ class Settings(BaseModel):
     def needs_sample(self) -> bool:
         return isinstance(self.init, str)
 
+    def reading(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _READING}
+
     def identity(self) -> dict[str, Any]:
         """The settings that shape the result, as JSON. Starting centres stand as their hash."""
         values = {name: value for name, value in self if name not in _NOT_IN_IDENTITY}
@@ -238,10 +254,74 @@ class MiniBatchSettings(Settings):
 METHODS: dict[str, type[Settings]] = {
     kind.method: kind for kind in (KMeansSettings, MiniBatchSettings)
 }
+SampleSize = Literal["auto"] | int | None
+CHOICE_REFS = 20  # A choice rests on large differences in the gap, so it needs fewer references.
+
+
+class Sampling(BaseModel):
+    model_config = Settings.model_config
+
+    sample_size: SampleSize = Field(
+        default="auto", description="The rows to compare: auto, a number, or all."
+    )
+
+    @field_validator("sample_size", mode="before")
+    @classmethod
+    def _size(cls, value: Any) -> Any:
+        if value is None or (isinstance(value, str) and value in ("auto", "all")):
+            return None if value == "all" else value
+        value = int(value) if isinstance(value, str) and value.isdecimal() else value
+        if not hasattr(value, "__index__") or value < 16:
+            raise ValueError("should be auto, a whole number from 16 up, or None (all)")
+        return operator.index(value)
+
+
+class SweepSettings(Sampling):
+    """What a sweep over k is asked for."""
+
+    k_max: Whole = Field(default=10, ge=1, le=2**16, description="The largest k to try.")
+    k_min: Whole = Field(default=1, ge=1, description="The smallest k to try.")
+    k_step: Whole = Field(default=1, ge=1, description="The step from one k to the next.")
+    n_refs: Whole = Field(
+        default=100, ge=2, le=10**5, description="The number of reference samples."
+    )
+    reference: Literal["pca", "box"] = Field(
+        default="pca",
+        description="Lay the references' box along the principal components, or the columns.",
+    )
+    rule: Literal["tibshirani", "firstSEmax", "globalSEmax", "firstmax", "globalmax"] = Field(
+        default="tibshirani", description="The classic rule to report beside the recommendation."
+    )
+
+    @field_validator("k_min")
+    @classmethod
+    def _in_order(cls, value: int, known: ValidationInfo) -> int:
+        if value > known.data.get("k_max", value):
+            raise ValueError(f"should be at most k_max, {known.data['k_max']}")
+        return value
+
+    @property
+    def ks(self) -> range:
+        return range(self.k_min, self.k_max + 1, self.k_step)
+
+    @property
+    def ladder(self) -> list[int]:
+        """The k that are fitted. One cluster always is, as the measure of any structure."""
+        return sorted({1, *self.ks})
+
+    def identity(self, settings: Settings) -> dict[str, Any]:
+        """What a stored sweep must share with this one to be built on."""
+        measuring = settings.identity()
+        own = self.model_dump(exclude={"k_max", "n_refs", "rule"})
+        return own | {name: measuring[name] for name in _MEASURING}
+
+
 Kind = TypeVar("Kind", bound=Settings)
+Validated = TypeVar("Validated", bound=BaseModel)
 
 
-def validate(kind: type[Kind], **values: Any) -> Kind:
+def validate(kind: type[Validated], **values: Any) -> Validated:
+    refuse_unknown(values, kind.model_fields)
     try:
         return kind(**values)
     except ValidationError as error:
@@ -252,3 +332,17 @@ def validate(kind: type[Kind], **values: Any) -> Kind:
             for problem in error.errors()
         )
         raise SettingsError(" ".join(problems)) from None
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, 1)
+            hint = f"Did you mean {near[0]}?" if near else f"There are: {', '.join(known)}."
+            raise SettingsError(f"{name} is not a setting here. {hint}")
+
+
+def reading_settings(**values: Any) -> Settings:
+    """The settings of a job that makes no fit."""
+    refuse_unknown(values, _READING)
+    return validate(Settings, **values)

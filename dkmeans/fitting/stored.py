@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from dkmeans.algorithms.measure import Counting, Labelling
@@ -33,21 +34,27 @@ def open_run(path: Location) -> RunReader:
     return reader
 
 
+def stored_model(reader: RunReader) -> Model:
+    result = reader.result()
+    if result is None:
+        raise StoreError(f"{reader.root} is not finished. Run its fit again to resume it.")
+    if result.facts["kind"] == "labels":
+        raise StoreError(f"{reader.root} holds the labels of a prediction, not a model.")
+    return Model.from_entry(result)
+
+
 def load_model(path: Location) -> tuple[Model, Callable[[], Any]]:
     """A run's model, and a function that gives its labels."""
     reader = open_run(path)
-    result = reader.result()
-    if result is None:
-        raise StoreError(f"{path} is not finished. Run its fit again to resume it.")
-    if result.facts["kind"] == "labels":
-        raise StoreError(f"{path} holds the labels of a prediction, not a model.")
-    return Model.from_entry(result), reader.labels(lazily=True)
+    return stored_model(reader), reader.labels(lazily=True)
 
 
 def _refuse_to_replace(store: RunWriter, kind: str) -> None:
     """Only an earlier output of the same kind is replaced unasked: a fit may have taken days."""
     result = store.result()
-    held = "fit" if store.checkpoint() else result.facts["kind"] if result else kind
+    held = (
+        "fit" if store.checkpoint() or store.sweep() else result.facts["kind"] if result else kind
+    )
     if held != kind:
         what = {"fit": "a fit", "model": "a model", "labels": "labels"}[held]
         raise StoreError(
@@ -61,7 +68,7 @@ def save_model(model: Model, path: Location, overwrite: bool) -> None:
         if not overwrite:
             _refuse_to_replace(store, "model")
         store.begin()
-        store.publish(model.entry(kind="model"), None)
+        store.publish(replace(model, preview=None).entry(kind="model"), None)
 
 
 def write_labels(

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Floats, Ints, Singles
+from dkmeans.kernels.arrays import Floats, Ints, Longs, Singles
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.rows import Rows, widen
+from dkmeans.kernels.sums import add_into, peel
 from dkmeans.kernels.target import LANES
 from dkmeans.kernels.vectors import Vec, full, lane, load, muladd, sqrt, store, store_first, total
 
@@ -147,3 +148,15 @@ def all_distances(
                 store_first(out, at + n_centers, b, size if i + 1 < count else 0)
                 store_first(out, at + 2 * n_centers, c, size if i + 2 < count else 0)
                 store_first(out, at + 3 * n_centers, d, size if i + 3 < count else 0)
+
+
+@kernel
+def add_by_cluster(values: Floats, labels: Ints, units: Floats, sums: Longs) -> None:
+    """Add each row of `values` to `sums[label]`, as two digits. Rows are whole vectors."""
+    width = values.shape[1]
+    for row in range(len(values)):
+        line = 2 * width * labels[row]
+        for j in range(0, width, LANES):
+            digit, rest = peel(load(values, row * width + j, LANES), units[0])
+            add_into(sums, line + j, digit)
+            add_into(sums, line + width + j, peel(rest, units[1])[0])

@@ -4,7 +4,9 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from dkmeans.errors import InputError
@@ -52,3 +54,15 @@ def stamp(paths: Iterable[Path]) -> str:
                 repr((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
             )
     return digest.hexdigest()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the path's place only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -46,9 +46,11 @@ def open_source(
     return _Opener("the input", absent_chunks, is_vector=False).open(data, names)
 
 
-def open_weights(weights: Any, absent_chunks: str = "error") -> Source | Lazy:
+def open_weights(
+    weights: Any, absent_chunks: str = "error", name: str = "sample_weight"
+) -> Source | Lazy:
     """Open a vector of weights, as a source of one column."""
-    return _Opener("sample_weight", absent_chunks, is_vector=True).open(weights, None)
+    return _Opener(name, absent_chunks, is_vector=True).open(weights, None)
 
 
 class _Opener:
@@ -84,7 +86,7 @@ class _Opener:
 
     def _shape(self, shape: tuple[int, ...], name: str) -> tuple[int, ...]:
         if self.is_vector and len(shape) != 1:
-            raise InputError(f"Weights must be one number a row, but {name} has shape {shape}.")
+            raise InputError(f"Expected one number a row, but the shape of {name} is {shape}.")
         return (*shape, 1) if self.is_vector else shape
 
     def _numbers(self, data: Any) -> Any:

@@ -8,13 +8,14 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import filelock
 import zarr
 from zarr.storage import LocalStore
 
 from dkmeans.errors import RunHeldError, StoreError
+from dkmeans.kernels.arrays import Array
 from dkmeans.store.arrays import LabelWriter, consolidate, is_whole, read_labels, write_whole
 from dkmeans.store.records import Entry, Journal, Record, flush_folder, write_durably
 
@@ -68,6 +69,11 @@ class RunReader:
                 f"{self.root} is damaged: {named['file']} is lost or fails its checksum."
             )
         return entry
+
+    def sweep(self) -> Entry | None:
+        """The newest state of a sweep over k that is whole."""
+        named = (r.body["sweep"] for r in self.journal.records() if "sweep" in r.body)
+        return next(filter(None, map(self.journal.get, named)), None) if self.exists else None
 
     def check_arrays(self) -> None:
         """Refuse a result that has lost an array, or a chunk of one."""
@@ -176,14 +182,17 @@ class RunWriter(RunReader):
         self._next_number += 1
         self._committed.append(record)
 
-    def save_checkpoint(self, entry: Entry) -> None:
-        named = self.journal.put(entry, self._work / f"checkpoint-{self._next_number}.npz")
-        self._commit({**(self._committed[-1].body if self._committed else {}), "checkpoint": named})
+    def _body(self, *without: str) -> dict[str, Any]:
+        body = self._committed[-1].body if self._committed else {}
+        return {slot: named for slot, named in body.items() if slot not in without}
+
+    def save(self, slot: Literal["checkpoint", "sweep"], entry: Entry) -> None:
+        named = self.journal.put(entry, self._work / f"{slot}-{self._next_number}.npz")
+        self._commit(self._body() | {slot: named})
         self._prune(keeps_drafts=True)
 
-    def drop_checkpoints(self) -> None:
-        body = self._committed[-1].body if self._committed else {}
-        self._commit({name: named for name, named in body.items() if name != "checkpoint"})
+    def drop(self, *slots: str) -> None:
+        self._commit(self._body(*slots))
         self._committed = self._committed[-1:]
 
     def amend_result(self, **facts: Any) -> None:
@@ -210,10 +219,27 @@ class RunWriter(RunReader):
         flush_folder(folder, deep=True)
         for parent in (self._work, self._work.parent, self.journal.home):
             flush_folder(parent)
-        self._commit({"result": named})
+        self._commit(self._body("checkpoint") | {"result": named})
         flush_folder(self.journal.folder)
         self._committed = self._committed[-1:]
         self._install()
+
+    def show_sweep(self, table: dict[str, Array] | None) -> None:
+        """Put a finished sweep's table where plain readers find it; with None, take it away."""
+        shown, staged = self.root / "sweep", self._work / f"sweep-{uuid.uuid4().hex}"
+        if table is not None:
+            zarr.create_group(LocalStore(staged), zarr_format=3)
+            for name, column in table.items():
+                write_whole(staged / name, column, ("k",))
+            flush_folder(staged, deep=True)
+        elif not shown.exists():
+            return
+        self._write_root()
+        if shown.exists():
+            shown.rename(self._work / f"old-{uuid.uuid4().hex}")
+        if table is not None:
+            staged.rename(shown)
+        consolidate(self.root)
 
     def _install(self) -> None:
         """Swap the committed result's arrays in. Run again, it finishes what a kill cut short."""

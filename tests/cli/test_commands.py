@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -248,3 +249,17 @@ def test_a_terminal_gets_a_bar():
         assert json.load(process.stdout)["k"] == 8
     os.close(ours)
     assert b"rows/s" in shown
+
+
+def test_choose_k_then_report():
+    expected = dkmeans.choose_k(ROWS, 8, random_state=0)
+    np.save("classes.npy", 7 - expected.model.labels_)
+    facts = facts_of("choose-k x.zarr --k-max 8 -o run.zarr --truth classes.npy")
+    assert (facts["k"], facts["adjusted_rand"]) == (5, 1)
+    assert facts["choice"]["table"]["gap"] == expected.gap.gap.tolist()
+    assert repr(expected) in invoke("fit x.zarr -k auto --k-max 8 -o run.zarr").stdout
+    assert_same_fit(dkmeans.load("run.zarr"), expected.model)
+    invoke("report run.zarr -o report.html")
+    assert all(words in Path("report.html").read_text() for words in (expected.reason, "1.0000"))
+    assert "needs -k auto" in invoke("fit x.zarr -k 3 --k-max 8 -o other.zarr", 2).stderr
+    assert "not a dkmeans run" in invoke("report x.zarr -o other.html", 2).stderr

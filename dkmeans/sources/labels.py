@@ -1,0 +1,47 @@
+"""Labels of any kind, as a vector of numbers."""
+
+import functools
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dkmeans.errors import InputError
+from dkmeans.kernels.arrays import Array
+from dkmeans.sources.opening import open_weights
+from dkmeans.sources.source import Lazy, Source
+
+
+class Labels(NamedTuple):
+    numbers: Source | Lazy
+    names: Array | None  # What each number stands for; None if it stands for itself.
+
+    def named(self, values: Array) -> Array:
+        if self.names is not None:
+            return self.names[values.astype(np.int64)]
+        return values.astype(np.int64) if (values % 1 == 0).all() else values
+
+
+def open_labels(labels: Any, absent_chunks: str = "error") -> Labels:
+    """Open a vector of labels, or the path of one. A list of strings is a list of labels."""
+    names = None
+    if hasattr(labels, "to_dask_array"):
+        labels = labels.to_dask_array()
+    if hasattr(labels, "map_blocks") and labels.dtype.kind not in "biuf":
+        names = _numbered(np.asarray(np.unique(labels)))[1]
+        labels = labels.map_blocks(functools.partial(np.searchsorted, names), dtype=np.int64)
+    elif not isinstance(labels, str | os.PathLike) and not hasattr(labels, "chunks"):
+        labels = np.asarray(labels)
+        is_plain = labels.dtype.kind in "biuf" and not (np.abs(labels, dtype=float) >= 2**53).any()
+        if labels.ndim == 1 and not is_plain:
+            labels, names = _numbered(labels)
+    return Labels(open_weights(labels, absent_chunks, "the labels"), names)
+
+
+def _numbered(labels: Array) -> tuple[Array, Array]:
+    import pandas as pd
+
+    codes, names = pd.factorize(labels, sort=True)
+    if len(codes) and codes.min() < 0:
+        raise InputError(f"The label of row {codes.argmin()} is missing.")
+    return codes, np.asarray(names)
