@@ -19,6 +19,7 @@ SUITES = {
     "minibatch": "default_fit.minibatch",
     "predict": "default_fit.predict",
     "transform": "default_fit.transform",
+    "choosing": "choosing.table",
     "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"

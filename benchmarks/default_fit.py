@@ -76,16 +76,18 @@ def _apply(tool, method, name, k):
 
         if method == "transform":
             return best_time(
-                lambda: np.sqrt(np.abs(faiss.pairwise_distances(rows, centers))), seconds=0.5
+                lambda: np.sqrt(np.abs(faiss.pairwise_distances(rows, centers))),
+                seconds=0.5,
+                least=4,
             )[0]
-        return best_time(lambda: faiss.knn(rows, centers, 1), seconds=0.5)[0]
+        return best_time(lambda: faiss.knn(rows, centers, 1), seconds=0.5, least=4)[0]
     model = (
         importlib.import_module(MODULES[tool])
         .KMeans(k, init=centers, n_init=1, max_iter=1)
         .fit(np.vstack([centers, centers]))
     )
     getattr(model, method)(rows[:1000])
-    return best_time(lambda: getattr(model, method)(rows), seconds=0.5)[0]
+    return best_time(lambda: getattr(model, method)(rows), seconds=0.5, least=4)[0]
 
 
 def _applied(method, tools):

@@ -115,7 +115,7 @@ def other_cases():
         [
             *((name, k, "float32", False) for name, k in sets.MORE_CASES),
             ("patches8x8", 2, "float32", False),
-            ("flights", 16384, "float32", False),
+            ("flights_sixth", 16384, "float32", False),
             ("patches8x8", 64, "float64", False),
             ("retina_rgb", 64, "uint8", False),
             ("fashion_mnist", 64, "float16", False),

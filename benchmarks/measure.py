@@ -14,10 +14,10 @@ def isolated(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def best_time(job, runs=7, seconds=2):
-    """The shortest of up to `runs` runs, begun within `seconds`, and the last result."""
+def best_time(job, runs=7, seconds=2, least=1):
+    """The shortest of up to `runs` runs, and the last result. After `seconds`, `least` will do."""
     times = []
-    while len(times) < runs and sum(times) < seconds:
+    while len(times) < least or (len(times) < runs and sum(times) < seconds):
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)

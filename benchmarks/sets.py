@@ -40,6 +40,11 @@ def flights():
     return ((table - table.mean()) / table.std(ddof=0)).to_numpy()
 
 
+def flights_sixth():
+    """Every sixth flight."""
+    return load("flights")[::6]
+
+
 def fashion_mnist():
     """Zalando Research's images (MIT), from Debian's dataset-fashion-mnist package."""
     folder = Path("/usr/share/datasets/fashion-mnist")

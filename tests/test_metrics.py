@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as theirs
@@ -62,7 +63,7 @@ def test_sums_of_squares():
     assert (sums.labels.tolist(), sums.sizes.tolist()) == (["a", "b"], [3, 3])
 
 
-def test_scores_are_the_same_anywhere(client, tmp_path):
+def test_scores_are_the_same_anywhere(cluster, tmp_path):
     rows = blobs(5000, 5, 4, spread=2) + 1e6
     labels = KMeans(4, random_state=0).fit_predict(rows)
 
@@ -81,9 +82,9 @@ def test_scores_are_the_same_anywhere(client, tmp_path):
         to_zarr(tmp_path / "y.zarr", labels, (999,)),
     )
     expected = scores(rows, labels)
-    assert scores(*paths) == expected
-    assert scores(da.from_array(rows, (1300, 5)), da.from_array(labels, 700)) == expected
-    client.close()
+    with Client(cluster):
+        assert scores(*paths) == expected
+        assert scores(da.from_array(rows, (1300, 5)), da.from_array(labels, 700)) == expected
     with small_blocks():
         assert scores(paths[0], labels) == expected
 

@@ -3,12 +3,15 @@
 Its effort follows from rows, columns and k, so the gap between two inputs of one shape is fair.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from dkmeans.algorithms.breathing import Effort, breathe, breathe_in
 from dkmeans.algorithms.draws import derive_seed, generator
+from dkmeans.algorithms.exact import range_of
 from dkmeans.algorithms.grouping import choose_pruning
 from dkmeans.algorithms.lloyd import Lloyd, Rules
 from dkmeans.algorithms.plusplus import plus_plus
@@ -19,7 +22,9 @@ from dkmeans.blocks import Together
 from dkmeans.kernels.arrays import Floats
 
 _ROWS_EACH = 64  # For each centre, at the least.
-_SWAP_WORK = 2**18
+_SWAP_WORK = 2**17
+_SWAPS_EACH = 16
+_SUMMARY_ROWS = ((12, 128), (24, 256))  # The largest k that a summary serves, and its rows.
 _REFINING = Rules(max_iter=50, tol=2e-4, empty="relocate")
 
 
@@ -38,11 +43,45 @@ def climb(
 
     `n_columns` sets the effort: a reference has fewer columns than its data if that is flat.
     """
+    summary = functools.cache(functools.partial(_summary, problem, derive_seed(seed, "summary")))
     for k in ks:
         rng = generator(seed, "ladder", k)
         centers = _start(problem, k, below, rng, derive_seed(seed, k))
-        below = _improved(problem, centers, n_columns, rng)
+        if k == 1:
+            below = problem.lloyd(centers, 0, 0).final
+        elif is_small(problem.rows.n_rows, n_columns, k):
+            # Swaps can stall near the last k's clusters, and a second start costs little here.
+            starts = centers, _start(problem, k, None, rng, derive_seed(seed, k, "fresh"))
+            ends = [problem.lloyd(_polished(problem, c, n_columns, rng), 20, 1e-5) for c in starts]
+            below = min(ends, key=lambda end: end.cost).final
+        else:
+            size = next((size for most, size in _SUMMARY_ROWS if k <= most), None)
+            if size and summary(size).rows.n_rows > k:
+                centers = _polished(summary(size), centers, n_columns, rng)
+            effort = Effort(40, 30, min(max(1e-2 / k, 1e-4), 3e-4), 0 if size else 1)
+            below = breathe(problem, centers, effort, rng, max(k // 32, 1)).clusters
         yield below
+
+
+def _summary(problem: Problem, seed: int, size: int) -> Problem:
+    """The weighted means of many small clusters: few enough rows for hundreds of swaps."""
+    size = min(size, problem.rows.n_rows)
+    seeds = plus_plus(*core_of(problem, size, seed, 16), problem.ledger, size, seed, 1)
+    found = problem.lloyd(seeds, 1, 0, "keep").final
+    kept = found.weights > 0
+    means = np.ascontiguousarray(found.means[kept, : problem.rows.n_columns])
+    values = range_of(means)
+    assert values is not None
+    ledger = replace(problem.ledger, values=values)
+    return replace(problem, ledger=ledger).of(means, found.weights[kept])
+
+
+def _polished(
+    problem: Problem, centers: Floats, n_columns: int, rng: np.random.Generator
+) -> Floats:
+    n_rows = problem.rows.n_rows
+    swaps = max(_SWAP_WORK // (n_rows * (n_columns + 8)), _SWAPS_EACH * len(centers))
+    return polish(problem, *problem.uniform(n_rows, 0), centers, rng, swaps)
 
 
 def _start(
@@ -51,20 +90,6 @@ def _start(
     if below is None or 2 * len(below.means) < k:
         return plus_plus(*core_of(problem, k, seed, 256), problem.ledger, k, seed)
     return breathe_in(below, problem.ledger.space, k - len(below.means), 0, rng)
-
-
-def _improved(
-    problem: Problem, centers: Floats, n_columns: int, rng: np.random.Generator
-) -> Clusters:
-    n_rows, k = problem.rows.n_rows, len(centers)
-    if k == 1:
-        return problem.lloyd(centers, 0, 0).final
-    if is_small(n_rows, n_columns, k):
-        swaps = max(_SWAP_WORK // (n_rows * (n_columns + 8)), 8 + k // 2)
-        rows, weights = problem.uniform(n_rows, 0)
-        return problem.lloyd(polish(problem, rows, weights, centers, rng, swaps), 20, 1e-5).final
-    tol = min(max(1e-2 / k, 1e-4), 3e-4)
-    return breathe(problem, centers, Effort(40, 30, tol, 1), rng, max(k // 32, 1)).clusters
 
 
 def refine(problem: Problem, starts: Sequence[Floats], at_once: int) -> list[Clusters]:

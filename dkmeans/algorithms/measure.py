@@ -13,9 +13,8 @@ from dkmeans.algorithms.survey import checked_weight_range, find_fault
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, round_up
-from dkmeans.kernels.distances import ROWS_AT_ONCE, all_distances
+from dkmeans.kernels.distances import PANEL, ROWS_AT_ONCE, all_distances
 from dkmeans.kernels.rows import as_rows
-from dkmeans.kernels.target import LANES
 
 _BUFFER_BYTES = 2**15
 
@@ -31,10 +30,10 @@ class Ruler(OwnsArrays):
 
     def __init__(self, centers: Array, space: Space) -> None:
         self.space, self.n_centers = space, len(centers)
-        points = np.zeros((round_up(len(centers), LANES), space.n_columns))
+        points = np.zeros((round_up(len(centers), PANEL), space.n_columns))
         points[: len(centers)] = space.points(centers)
         self.panels = np.ascontiguousarray(
-            points.reshape(-1, LANES, space.n_columns).transpose(0, 2, 1)
+            points.reshape(-1, PANEL, space.n_columns).transpose(0, 2, 1)
         )
 
     def squares(self, rows: Array) -> Floats:

@@ -8,12 +8,13 @@ from dkmeans.kernels.arrays import Floats, Ints, Longs, Singles
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.rows import Rows, widen
 from dkmeans.kernels.sums import add_into, peel
-from dkmeans.kernels.target import LANES
+from dkmeans.kernels.target import LANES, TILE
 from dkmeans.kernels.vectors import Vec, full, lane, load, muladd, sqrt, store, store_first, total
 
 _PAIRWISE_BLOCK = 128
 MAX_DEPTH = 32
 ROWS_AT_ONCE = 4
+PANEL = TILE // 2  # Centres at once: with the rows, eight sums or more are in flight.
 
 
 @inline
@@ -131,11 +132,11 @@ def all_distances(
                 )
         for panel in range(len(panels)):
             columns = panels[panel]
-            size = min(LANES, n_centers - panel * LANES)
+            size = min(PANEL, n_centers - panel * PANEL)
             for i in range(0, count, ROWS_AT_ONCE):
-                a = b = c = d = full(0, np.float64, LANES)
+                a = b = c = d = full(0, np.float64, PANEL)
                 for j in range(rows.n_columns):
-                    centers = load(columns, j * LANES, LANES)
+                    centers = load(columns, j * PANEL, PANEL)
                     a = _add_square(centers, buffer, i * width + j, a)
                     b = _add_square(centers, buffer, (i + 1) * width + j, b)
                     c = _add_square(centers, buffer, (i + 2) * width + j, c)
@@ -143,7 +144,7 @@ def all_distances(
                 if root_scale:
                     a, b = sqrt(a) * root_scale, sqrt(b) * root_scale
                     c, d = sqrt(c) * root_scale, sqrt(d) * root_scale
-                at = (start + i) * n_centers + panel * LANES
+                at = (start + i) * n_centers + panel * PANEL
                 store_first(out, at, a, size)
                 store_first(out, at + n_centers, b, size if i + 1 < count else 0)
                 store_first(out, at + 2 * n_centers, c, size if i + 2 < count else 0)

@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from distributed import Client
 
 import dkmeans
 from dkmeans import KMeans, StoreError, choose_k, gap_statistic
@@ -45,10 +46,10 @@ def fitted():
 
 
 @pytest.mark.parametrize("size", ["auto", 25_000, None])
-def test_the_table_is_the_same_anywhere(client, tmp_path, size):
+def test_the_table_is_the_same_anywhere(cluster, tmp_path, size):
     options, path = OPTIONS | {"sample_size": size}, to_zarr(tmp_path / "x.zarr", ROWS, (3170, 3))
-    on_workers = [gap_statistic(x, **options) for x in (path, da.from_array(ROWS, (7000, 4)))]
-    client.close()
+    with Client(cluster):
+        on_workers = [gap_statistic(x, **options) for x in (path, da.from_array(ROWS, (7000, 4)))]
     expected = gap_statistic(ROWS, n_threads=1, **options)
     with small_blocks(2**17):
         streamed = gap_statistic(path, n_threads=3, **options)
