@@ -83,7 +83,7 @@ def _can_run(tool, name, k, dtype, is_weighted):
         "Elkan": len(rows) * k < 2**27,  # It keeps a bound for each row and centre.
         "faiss": dtype != "float64",
         "intelex": importlib.util.find_spec("sklearnex") is not None and not is_weighted,
-        "SuperKMeans": dtype != "float64" and not is_weighted and rows.shape[1] >= 32,
+        "SuperKMeans": dtype == "float32" and not is_weighted and rows.shape[1] >= 32,
     }.get(tool, True)
 
 
