@@ -12,8 +12,10 @@ import numpy as np
 from dkmeans.algorithms import silhouette
 from dkmeans.algorithms.crosstab import CrossTab
 from dkmeans.algorithms.given import calinski_harabasz
+from dkmeans.fitting.opening import reading_of
 from dkmeans.fitting.scores import cross_tabulate, labelled, require_clusters
-from dkmeans.fitting.settings import SampleSize, Sampling, reading_settings, validate
+from dkmeans.fitting.settings import reading_settings, validate
+from dkmeans.fitting.sweep_settings import SampleSize, Sampling
 from dkmeans.kernels.arrays import Array, Floats, Longs
 from dkmeans.sources.labels import open_labels
 
@@ -139,7 +141,7 @@ def davies_bouldin_score(X: Any, labels: Any, **settings: Any) -> float:
 
 def _crossed(labels_true: Any, labels_pred: Any, settings: dict[str, Any]) -> CrossTab:
     reading = reading_settings(**settings)
-    first, second = (open_labels(x, reading.absent_chunks) for x in (labels_true, labels_pred))
+    first, second = (open_labels(x, reading_of(reading)) for x in (labels_true, labels_pred))
     return cross_tabulate(first, second, reading)
 
 

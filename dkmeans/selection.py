@@ -4,14 +4,8 @@ from typing import Any
 
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.job import Job
-from dkmeans.fitting.settings import (
-    CHOICE_REFS,
-    KMeansSettings,
-    SampleSize,
-    SweepSettings,
-    reading_settings,
-    validate,
-)
+from dkmeans.fitting.settings import KMeansSettings, reading_settings, validate
+from dkmeans.fitting.sweep_settings import CHOICE_REFS, SampleSize, SweepSettings
 from dkmeans.sweep.choose import choose_and_fit, measure_gap
 from dkmeans.sweep.results import Choice, Gap
 

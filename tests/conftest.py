@@ -1,4 +1,7 @@
 import os
+import subprocess
+import sys
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -61,3 +64,28 @@ def client(cluster):
     with Client(cluster) as connected:
         connected.wait_for_workers(2, timeout=60)
         yield connected
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    line, root = [sys.executable, "-m", "tests.s3"], Path(__file__).parents[1]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, cwd=root) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URL of a new bucket. Processes that the test starts can reach it too."""
+    import s3fs
+
+    from tests.s3 import SECRET
+
+    variables = {"ENDPOINT_URL": s3_server, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": SECRET}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    name = uuid.uuid4().hex
+    s3fs.S3FileSystem().mkdir(name)
+    return f"s3://{name}"

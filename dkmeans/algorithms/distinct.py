@@ -10,7 +10,9 @@ from dkmeans.kernels.arrays import Array, Floats, Longs
 
 def row_keys(rows: Array, factors: Floats) -> Array:
     """Each row as bytes that are equal where rows are at distance zero."""
-    values = np.ascontiguousarray(rows[:, factors[: rows.shape[1]] > 0] + np.float64(0))  # No -0.0.
+    values = np.ascontiguousarray(
+        np.asarray(rows)[:, factors[: rows.shape[1]] > 0] + np.float64(0)
+    )  # No -0.0.
     return values.view(f"V{8 * values.shape[1]}")[:, 0]
 
 

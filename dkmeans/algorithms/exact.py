@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dkmeans.errors import LARGEST_VALUE
 from dkmeans.kernels.arrays import Array, Floats, round_up
 from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.scan import scan_range, scan_sums
+from dkmeans.kernels.sparse_rows import sparse_view
 from dkmeans.kernels.target import LANES
 
-LARGEST_VALUE = 1e140  # Its square, summed over any number of rows and columns, is finite.
 _MANTISSA_BITS = 52
 _LOWEST_EXPONENT = -1074
 
@@ -43,6 +44,11 @@ _TOO_LARGE = int(np.float64(LARGEST_VALUE).view(np.int64))
 def range_of(matrix: Array) -> Range | None:
     """The range of a C-ordered matrix; None if a value is NaN, infinite or too large."""
     n_columns = matrix.shape[1]
+    if (sparse := sparse_view(matrix)) is not None:  # One range for all columns.
+        found = range_of(np.append(sparse.values, 0)[:, None])
+        return found and found._replace(
+            lows=found.lows.repeat(n_columns), highs=found.highs.repeat(n_columns)
+        )
     extremes = np.empty((2, math.lcm(n_columns, LANES)))
     extremes[0], extremes[1] = np.inf, -np.inf
     patterns = np.empty((3, LANES), np.int64)

@@ -112,6 +112,7 @@ def distance_units(ledger: Ledger) -> Floats:
     """Two digits, which hold a distance between any two rows well beyond float64's precision."""
     extents = (ledger.box[1] - ledger.box[0]) * ledger.space.factors
     top, bits = math.frexp(math.hypot(*extents.tolist()))[1] + 1, digit_bits(ledger.n_rows)
+    top *= 2 if ledger.space.is_spherical else 1  # For squares.
     return np.ldexp(1.0, digit_units(top, top - 2 * bits, bits))
 
 

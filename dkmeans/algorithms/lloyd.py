@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     tol: float
     empty: str
     ties: str = "lowest"
+    renumbers: bool = False  # Whether clusters end up numbered in the order of their centres.
 
 
 class State(NamedTuple):
@@ -85,8 +86,9 @@ class Lloyd:
 
     def assigning(self, state: State, *stages: Stage[Assigned, Any]) -> Stage[Block, list[Any]]:
         """A pass in which stages see the labels of the state's next iteration."""
-        before, then = labeller_of(state.extra, self.ledger.space), Together(stages)
-        nearest = Nearest(state.centers, self.ledger.space, state.grouping)
+        space, renumbers = self.ledger.space, self.rules.renumbers
+        before, then = labeller_of(state.extra, space, renumbers), Together(stages)
+        nearest = Nearest(state.centers, space, state.grouping, renumbers)
         return Assigning(nearest, then if before is None else Keeping(before, then))
 
     def stage(self, state: State, *riders: Stage[Assigned, Any]) -> Stage[Block, list[Any]]:

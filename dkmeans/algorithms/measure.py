@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from dkmeans.algorithms.exact import exact_sums, range_of
 from dkmeans.algorithms.nearest import Assigned, Nearest
 from dkmeans.algorithms.space import Space
+from dkmeans.algorithms.sparse import SparseRuler
 from dkmeans.algorithms.survey import checked_weight_range, find_fault
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.errors import InputError
-from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, round_up
+from dkmeans.kernels.arrays import Array, Floats, Ints, OwnsArrays, aligned, padded, round_up
 from dkmeans.kernels.distances import PANEL, ROWS_AT_ONCE, all_distances
 from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.sparse_rows import sparse_view
 
 _BUFFER_BYTES = 2**15
 
@@ -29,7 +32,7 @@ class Ruler(OwnsArrays):
     """Squared distances from rows to every centre, in the space's units."""
 
     def __init__(self, centers: Array, space: Space) -> None:
-        self.space, self.n_centers = space, len(centers)
+        self.space, self.n_centers, self._centers = space, len(centers), centers
         points = np.zeros((round_up(len(centers), PANEL), space.n_columns))
         points[: len(centers)] = space.points(centers)
         self.panels = np.ascontiguousarray(
@@ -44,8 +47,15 @@ class Ruler(OwnsArrays):
     def fill_distances(self, block: Block, out: Floats) -> None:
         """Write plain distances, in the user's units."""
         if range_of(block.rows) is None and (fault := find_fault(block)):
-            raise InputError(fault.message)
-        self.fill(block.rows, out, 1 / self.space.unit)
+            raise fault
+        if (sparse := sparse_view(block.rows)) is not None:
+            out[:] = np.sqrt(self._sparse.squares(sparse)) / self.space.unit
+        else:
+            self.fill(block.rows, out, 1 / self.space.unit)
+
+    @cached_property
+    def _sparse(self) -> SparseRuler:
+        return SparseRuler(padded(self._centers), self.space)
 
     def fill(self, rows: Array, out: Floats, root_scale: float) -> None:
         """Write distances times `root_scale`, or if that is 0, their squares."""
@@ -85,25 +95,16 @@ class Cost:
         return first + second
 
 
-class Counting:
-    """The stage that counts each cluster's rows."""
-
-    def chunk(self, assigned: Assigned, so_far: Longs | None, memo: Memo | None) -> Longs:
-        sizes = np.bincount(assigned.labels(), minlength=len(assigned.nearest.centers))
-        return sizes if so_far is None else so_far + sizes
-
-    def combine(self, first: Longs, second: Longs) -> Longs:
-        return first + second
-
-
 @dataclass(frozen=True)
 class Labelling:
     """The stage that hands labels to a sink."""
 
-    sink: Stage[tuple[int, Ints], Any]
+    sink: Stage[tuple[int, dict[str, Any]], Any]
 
     def chunk(self, assigned: Assigned, so_far: Any, memo: Memo | None) -> Any:
-        return self.sink.chunk((assigned.block.first_row, assigned.labels()), so_far, None)
+        return self.sink.chunk(
+            (assigned.block.first_row, {"labels": assigned.numbered()}), so_far, None
+        )
 
     def combine(self, first: Any, second: Any) -> Any:
         return self.sink.combine(first, second)
@@ -117,7 +118,7 @@ class LabellingInto:
 
     def chunk(self, assigned: Assigned, so_far: None, memo: Memo | None) -> None:
         for piece in assigned.pieces():
-            piece.labels(self.out[piece.block.first_row :][: len(piece.block.rows)])
+            piece.numbered(self.out[piece.block.first_row :][: len(piece.block.rows)])
 
     def combine(self, first: None, second: None) -> None:
         return None

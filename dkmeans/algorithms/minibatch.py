@@ -103,6 +103,7 @@ class _Steps:
             as_rows(batch.rows), batch.weights, labels, self.ledger.space.factors, self.centers,
             self.assigner.nearest.panel.centers, self.counts, self.figures, costs,
         )  # fmt: skip
+        self.centers = self.ledger.space.allowed(self.centers)
         self.n_rows += len(costs)
         tracker.note(cost if cost >= 0 else tracker.smoothed, self.window, self.rules.tol)
         if tracker.steps * self.size >= self.rules.max_iter * self.ledger.n_rows:
@@ -185,7 +186,7 @@ class OneStep(Lloyd):
         # Dead, here, is never to have had a row.
         lifetime = clusters._replace(figures=counts[None])
         return (
-            self.relocated(moved, lifetime, state.grouping, rows),
+            self.relocated(self.ledger.space.allowed(moved), lifetime, state.grouping, rows),
             (self.record(clusters.about_means, clusters.weights),),
             None,
         )

@@ -9,10 +9,10 @@ import numpy as np
 
 from dkmeans.algorithms.grouping import Grouping, choose_pruning, group_centers
 from dkmeans.algorithms.space import Space
+from dkmeans.algorithms.sparse import SparseRuler
 from dkmeans.algorithms.survey import find_fault
 from dkmeans.blocks import Block, Memo, Partial, Stage, recall
-from dkmeans.errors import InputError
-from dkmeans.kernels.arrays import Array, Floats, Ints, Singles, aligned, round_up
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, Singles, aligned, round_up
 from dkmeans.kernels.assign import Bounds, Drift, assign, new_scratch
 from dkmeans.kernels.codes import (
     HUGE_SQUARE,
@@ -26,6 +26,7 @@ from dkmeans.kernels.codes import (
 from dkmeans.kernels.distances import MAX_DEPTH, distances_to, measure_drift
 from dkmeans.kernels.filter import Panel
 from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.sparse_rows import sparse_view
 from dkmeans.kernels.target import TILE
 
 _STRIP_BYTES = 2**19
@@ -56,7 +57,7 @@ def _encode(block: Block, space: Space, codes: Codes) -> Codes:
     buffer = encoding_buffer(space.n_columns)
     in_range = encode(as_rows(block.rows), space.frame, codes, buffer)
     if not in_range and (fault := find_fault(block)):
-        raise InputError(fault.message)
+        raise fault
     return codes
 
 
@@ -64,17 +65,42 @@ def _unweighted(rows: Array) -> Block:
     return Block(0, rows, np.zeros(0))
 
 
+def position_order(centers: Array) -> Longs:
+    """The centres' places, in ascending order of their first column, then the next, and so on."""
+    order = np.argsort(centers[:, 0], kind="stable")
+    first = centers[order, 0]
+    if not np.count_nonzero(first[1:] == first[:-1]):
+        return order
+    # As bytes that sort as the numbers do, so that a comparison stops at the first difference.
+    words = (centers + np.float64(0)).view(np.int64)
+    keys = (words ^ (words >> 63 | np.int64(-(2**63)))).astype(">i8", order="C")
+    return np.argsort(keys.view(f"S{8 * keys.shape[1]}")[:, 0], kind="stable")
+
+
 class Nearest:
     """Centres, padded to whole vectors, made ready to be searched."""
 
-    def __init__(self, centers: Floats, space: Space, grouping: Grouping | None = None) -> None:
-        self.centers, self.space = centers, space
+    def __init__(
+        self,
+        centers: Floats,
+        space: Space,
+        grouping: Grouping | None = None,
+        renumbers: bool = False,
+    ) -> None:
+        self.centers, self.space, self.renumbers = centers, space, renumbers
         self.grouping = grouping or group_centers(
             centers, space, choose_pruning("lloyd", 0, space.n_columns, len(centers), 0)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Nearest, (self.centers, self.space, self.grouping)
+        return Nearest, (self.centers, self.space, self.grouping, self.renumbers)
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """The number that each slot's cluster has if the fit ends here. The lowest wins a tie."""
+        if not self.renumbers:
+            return self.grouping.labels
+        return np.argsort(position_order(self.centers)).astype(np.int32)[self.grouping.labels]
 
     @cached_property
     def panel(self) -> Panel:
@@ -89,10 +115,15 @@ class Nearest:
         half_squares = codes.squares[: round_up(n_clusters, 2)] * np.float32(0.5)
         half_squares[n_clusters:] = np.inf
         return Panel(
-            codes, half_squares, centers, grouping.labels, space.factors, space.plan,
+            codes, half_squares, centers, self.ranks, space.factors, space.plan,
             grouping.pruning.group_shift, grouping.n_groups, filter_slack(n_columns),
             HUGE_SQUARE if in_range else -1.0,
         )  # fmt: skip
+
+    @cached_property
+    def sparse(self) -> SparseRuler:
+        """Sparse rows keep no bounds, so slots are in the clusters' order."""
+        return SparseRuler(self.centers, self.space)
 
     @cached_property
     def gaps(self) -> Singles:
@@ -119,6 +150,12 @@ class Nearest:
 
     def assign(self, block: Block, memo: Memo | None) -> Iterator["Assigned"]:
         """Assign a block. Each piece that it yields is valid until the next."""
+        if (sparse := sparse_view(block.rows)) is not None:
+            if memo is None and (fault := find_fault(block)):
+                raise fault
+            slots = self.sparse.labels(sparse, self.ranks)
+            yield Assigned(block, self, slots, len(sparse) * len(self.centers))
+            return
         if memo is not None:
             yield self._assign_again(block, memo)
             return
@@ -195,8 +232,16 @@ class Assigned:
             self.slots[: len(self.block.rows)], out=out, mode="clip"
         )
 
+    def numbered(self, out: Ints | None = None) -> Ints:
+        """The labels as they are published."""
+        if not self.nearest.renumbers:
+            return self.labels(out)
+        return self.nearest.ranks.take(self.slots[: len(self.block.rows)], out=out, mode="clip")
+
     def squared_distances(self) -> Floats:
         """To each row's centre, in the space's units."""
+        if (sparse := sparse_view(self.block.rows)) is not None:
+            return self.nearest.sparse.squares_to(sparse, self.slots)
         panel, out = self.nearest.panel, np.empty(len(self.block.rows))
         rows, stack = as_rows(self.block.rows), np.empty(MAX_DEPTH)
         distances_to(rows, panel.centers, self.slots, panel.factors, panel.plan, stack, out)
@@ -204,7 +249,8 @@ class Assigned:
 
     def pieces(self) -> Iterator["Assigned"]:
         """The same rows in short runs, for stages that make arrays of a value a row."""
-        size = max(min(2**19 // self.block.rows.shape[1], 2**16), 64)
+        rows = self.block.rows
+        size = 2**14 if sparse_view(rows) else max(min(2**19 // rows.shape[1], 2**16), 64)
         for start in range(0, len(self.block.rows), size):
             yield Assigned(self.block.cut(start, start + size), self.nearest, self.slots[start:], 0)
 

@@ -41,7 +41,7 @@ class _Hasty(Lloyd):
     def proposal(self, state: State, clusters: Clusters, gain: float, rows: RowBlocks) -> Floats:
         moved = super().proposal(state, clusters, gain, rows)
         if moved is clusters.means and self.rules.tol <= gain < _SLOW_GAIN:
-            return state.centers + _STRIDE * (moved - state.centers)
+            return self.ledger.space.allowed(state.centers + _STRIDE * (moved - state.centers))
         return moved
 
 
@@ -52,6 +52,7 @@ class Problem:
     rows: RowBlocks
     ledger: Ledger
     hold: Callable[[Array, Floats], RowBlocks]  # Makes row blocks of arrays.
+    is_sparse: bool = False
 
     def of(self, rows: Array, weights: Floats) -> "Problem":
         """The problem on some of these rows, with other weights."""
@@ -62,8 +63,13 @@ class Problem:
 
     def lloyd(self, centers: Floats, max_iter: int, tol: float, empty: str = "relocate") -> State:
         pruning = choose_pruning(
-            "auto", self.rows.n_rows, self.rows.n_columns, len(centers), np.inf
+            "lloyd" if self.is_sparse else "auto",
+            self.rows.n_rows,
+            self.rows.n_columns,
+            len(centers),
+            np.inf,
         )
+        centers = self.ledger.space.allowed(centers)
         return _Hasty(self.ledger, pruning, Rules(max_iter, tol, empty)).run(self.rows, centers)
 
     def labels(self, centers: Floats, rows: Array) -> Ints:

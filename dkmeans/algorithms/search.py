@@ -4,6 +4,8 @@ Effort is counted in passes, and follows from the job's shape, so that the resul
 a clock.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from dkmeans.algorithms.breathing import Effort, breathe
@@ -109,6 +111,9 @@ def polish(
     n_swaps: int,
 ) -> Floats:
     """Random swaps and single-row transfers, which find what Lloyd's steps miss on few rows."""
+    if problem.ledger.space.is_spherical:  # Transfers need the true means.
+        flat = replace(problem.ledger.space, is_spherical=False)
+        problem = replace(problem, ledger=replace(problem.ledger, space=flat))
     space, clusters = problem.ledger.space, problem.lloyd(centers, 0, 0, "keep").final
     if not clusters.weights.all():
         return centers

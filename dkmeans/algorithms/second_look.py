@@ -56,7 +56,9 @@ class SecondLook(Lloyd):
         if better is None:
             return after
         history = (self.record(after.final.about_means, after.final.weights),)
-        return self.start(better)._replace(history=history, gain=1.0, n_scored=after.n_scored)
+        return self.start(self.ledger.space.allowed(better))._replace(
+            history=history, gain=1.0, n_scored=after.n_scored
+        )
 
     def _better_centers(self, clusters: Clusters, drawn: Drawn) -> Floats | None:
         """The means, with some merged to free centres for far rows; None if that gains nothing."""

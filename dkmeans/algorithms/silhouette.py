@@ -118,7 +118,8 @@ class _Meeting:
         for at in range(0, len(rows), step):
             some = rows[at : at + step]
             distances = scratch[: len(some) * ruler.n_centers].reshape(len(some), -1)
-            ruler.fill(some, distances, 1.0)
+            # On a sphere, a square is in proportion to the cosine distance.
+            ruler.fill(some, distances, 0.0 if ruler.space.is_spherical else 1.0)
             add_by_cluster(distances, labels[at:], self.units, sums)
 
     def combine(self, first: list[Longs], second: list[Longs]) -> list[Longs]:

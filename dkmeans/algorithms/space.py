@@ -26,6 +26,7 @@ class Space(OwnsArrays):
     origin: Floats
     factors: Floats
     unit: float
+    is_spherical: bool = False  # Rows have length 1, and so must centres.
 
     @cached_property
     def key(self) -> bytes:
@@ -39,6 +40,17 @@ class Space(OwnsArrays):
     def plan(self) -> Ints:
         return summing_plan(self.n_columns)
 
+    def allowed(self, centers: Floats) -> Floats:
+        """The nearest places where centres may be. Given its own result, it changes no bit."""
+        if not self.is_spherical:
+            return centers
+        largest = np.abs(centers).max(axis=1, keepdims=True)
+        scaled = centers / np.where(largest > 0, largest, 1)
+        lengths = np.sqrt(np.square(scaled).sum(axis=1, keepdims=True))
+        is_off = (np.abs(lengths * largest - 1) > 1e-13) & (largest > 0)
+        allowed: Floats = np.divide(scaled, lengths, out=centers.copy(), where=is_off)
+        return allowed
+
     def points(self, rows: Array) -> Floats:
         """Rows, padded or not, as coordinates in which distance is plain Euclidean."""
         columns = slice(self.n_columns)
@@ -51,9 +63,8 @@ def space_for(typical: Array, lows: Floats, highs: Floats, factors: Floats) -> S
     extent = float(((highs - lows) * factors).max() or (np.abs(highs) * factors).max() or 1)
     room = 1000 - max(math.frexp(factors.max())[1], 0)
     unit = 2.0 ** min(_EXTENT_BITS - math.frexp(extent)[1], room)
-    median = np.sort(typical, axis=0)[
-        len(typical) // 2
-    ]  # Unlike a mean, it stays put beside outliers.
+    # Unlike a mean, it stays put beside outliers.
+    median = np.sort(np.asarray(typical), axis=0)[len(typical) // 2]
     return Space(len(factors), padded(median), padded(factors * unit), unit)
 
 

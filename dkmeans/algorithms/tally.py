@@ -10,9 +10,12 @@ import numpy as np
 from dkmeans.algorithms.exact import Range, digit_bits, digit_units
 from dkmeans.algorithms.nearest import Assigned
 from dkmeans.algorithms.space import Space
+from dkmeans.algorithms.sparse import SparseRuler
 from dkmeans.blocks import Memo, recall
-from dkmeans.kernels.arrays import Array, Floats, Longs, OwnsArrays, aligned, padded, round_up
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, padded, round_up
 from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.sparse import add_rows
+from dkmeans.kernels.sparse_rows import SparseRows, sparse_view
 from dkmeans.kernels.sums import MOVES_AT_ONCE, Digits, line_length, retally, summarise
 from dkmeans.kernels.target import LANES, TILE
 
@@ -55,6 +58,16 @@ class Clusters(NamedTuple):
     @property
     def about_centers(self) -> Any:
         return self.figures[3]
+
+    def total(self, space: Space) -> float:
+        """The sum of squares about the mean of all rows."""
+        if not space.is_spherical:
+            return float(self.about_means.sum()) + self.between(space)
+        # A row's squared distance to a direction is 2 - 2 cos, which gives each mean's length.
+        squares = self.about_means / space.unit**2
+        shortfall = squares / 2 / np.where(self.weights > 0, self.weights, 1)
+        flat = self._replace(means=self.means * (1 - shortfall)[:, None])
+        return float((self.about_means * (1 - shortfall / 2)).sum()) + flat.between(space)
 
     def between(self, space: Space) -> float:
         """The sum of squares of the means about the mean of all rows."""
@@ -120,6 +133,7 @@ class Tally(OwnsArrays):
 
     def chunk(self, assigned: Assigned, so_far: Totals | None, memo: Memo | None) -> Totals:
         block, grouping = assigned.block, assigned.nearest.grouping
+        n_scored = assigned.n_scored + (0 if so_far is None else so_far.n_scored)
 
         def uncounted() -> Array:
             return np.full(len(assigned.slots), -1, np.int32)
@@ -130,12 +144,32 @@ class Tally(OwnsArrays):
             valid_for = (self.key, grouping.key)
             lines = recall(memo, "totals", valid_for, self._no_lines)
             counted = recall(memo, ("counted", block.first_row), valid_for, uncounted)
+        if (sparse := sparse_view(block.rows)) is not None:
+            self._retally_sparse(sparse, block.weights, assigned.slots, counted, lines)
+            return Totals(lines, n_scored)
         retally(
             as_rows(block.rows), block.weights, assigned.slots, counted, grouping.labels,
             self.anchors, self.ledger.space.factors, self.digits, lines,
             np.empty(MOVES_AT_ONCE + 2 * TILE, np.uint32),
         )  # fmt: skip
-        return Totals(lines, assigned.n_scored + (0 if so_far is None else so_far.n_scored))
+        return Totals(lines, n_scored)
+
+    @cached_property
+    def _to_anchors(self) -> SparseRuler:
+        return SparseRuler(self.anchors, self.ledger.space)
+
+    def _retally_sparse(
+        self, rows: SparseRows, weights: Floats, slots: Ints, counted: Ints, lines: Longs
+    ) -> None:
+        moved = np.flatnonzero((slots != counted)[: len(rows)])
+        for labels, places, sign in ((slots, moved, 1), (counted, moved[counted[moved] >= 0], -1)):
+            some, which = rows if len(places) == len(rows) else rows[places], labels[places]
+            add_rows(
+                some.arrays, weights[places] if len(weights) else weights, which,
+                self._to_anchors.squares_to(some, which), sign, self.anchors.shape[1],
+                self.digits, lines,
+            )  # fmt: skip
+        counted[:] = slots
 
     def combine(self, first: Totals, second: Totals) -> Totals:
         return Totals(first.lines + second.lines, first.n_scored + second.n_scored)
@@ -153,6 +187,10 @@ class Tally(OwnsArrays):
             means,
             figures,
         )
+        if ledger.space.is_spherical:  # The best centre is then the mean's direction.
+            found = np.where(means.any(axis=1, keepdims=True), means, centers)
+            means, flat = ledger.space.allowed(found), means
+            figures[2] += figures[0] * np.square((means - flat) * ledger.space.factors).sum(axis=1)
         return Clusters(means, totals.lines[:, -LANES].copy(), figures)
 
     def is_too_far(self, clusters: Clusters) -> bool:

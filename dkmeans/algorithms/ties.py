@@ -55,12 +55,12 @@ class Labeller:
             out[maybe[found]] = self.kept.labels[places[found]]
 
 
-def labeller_of(extra: dict[str, Array], space: Space) -> Labeller | None:
+def labeller_of(extra: dict[str, Array], space: Space, renumbers: bool = False) -> Labeller | None:
     """What `remembered` stands for; None before the first pass, or if ties are not kept."""
     if "last_centers" not in extra:
         return None
     return Labeller(
-        Nearest(padded(extra["last_centers"]), space),
+        Nearest(padded(extra["last_centers"]), space, None, renumbers),
         Kept(extra["kept_rows"], extra["kept_labels"]),
     )
 

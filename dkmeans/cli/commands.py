@@ -1,6 +1,7 @@
 """The commands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,27 @@ from dkmeans.cli import summary
 from dkmeans.cli.exits import Commands
 from dkmeans.cli.options import (
     FIELDS,
+    READING,
     Command,
     cluster_options,
     json_option,
     setting_options,
     settings_from,
+    start_from,
     sweep_from,
 )
 from dkmeans.cli.progress import progress
 from dkmeans.cli.workers import cluster_for
-from dkmeans.fitting.settings import METHODS
+from dkmeans.fitting.settings import METHODS, Settings
 
-_BUDGET = ("absent_chunks", "memory_limit", "n_threads")
 _truth_option = click.option(
-    "--truth", metavar="PATH", help="An array with a known class for each row, to compare with."
+    "--truth", metavar="COLUMN|PATH", help="A known class for each row, to compare with."
 )
+_inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+
+
+def _output_option(help_text: str) -> Callable[[Command], Command]:
+    return click.option("-o", "--output", required=True, metavar="PATH", help=help_text)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -37,12 +44,12 @@ def main() -> None:
 def _fit_options(*left_out: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         options: list[Callable[[Command], Command]] = [
-            click.argument("inputs", nargs=-1, required=True, metavar="INPUT..."),
+            _inputs,
             click.option(
                 "--method", type=click.Choice(list(METHODS)), default="kmeans", show_default=True
             ),
             setting_options(*(name for name in FIELDS if name not in left_out)),
-            click.option("--weight", metavar="PATH", help="An array with a weight for each row."),
+            click.option("--weight", metavar="COLUMN|PATH", help="A weight for each row."),
             _truth_option,
             cluster_options,
             json_option,
@@ -57,17 +64,18 @@ def _fit_options(*left_out: str) -> Callable[[Command], Command]:
 def _fit(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
     others = {name: values.pop(name) for name in ("weight", "truth", "workers", "scheduler")}
     asked = sweep_from(values)
-    settings = settings_from(values)
+    usual, features = start_from(values)
+    settings = settings_from(values, usual)
     from dkmeans.cli.fitting import fit_facts
 
-    facts = fit_facts(list(inputs), settings, asked, **others)
+    facts = fit_facts(list(inputs), settings, asked, features, **others)
     summary.show(facts, as_json, summary.fit_lines(facts))
 
 
 @main.command("fit")
 @_fit_options()
 def fit_command(**values: Any) -> None:
-    """Cluster the rows of zarr arrays or .npy files.
+    """Cluster the rows of zarr, Parquet, CSV, .npy, HDF5 or NetCDF files, by path or URL.
 
     Run the same command again to resume an unfinished run. With -k auto, k is chosen first, as by
     choose-k.
@@ -87,7 +95,7 @@ def choose_k(**values: Any) -> None:
 
 @main.command()
 @click.argument("run")
-@click.option("-o", "--output", required=True, metavar="PATH", help="The HTML file to write.")
+@_output_option("The HTML file to write.")
 @_truth_option
 @click.option("--overwrite", is_flag=True, help="Replace a file that is not one of our reports.")
 def report(run: str, output: str, truth: str | None, overwrite: bool) -> None:
@@ -98,41 +106,77 @@ def report(run: str, output: str, truth: str | None, overwrite: bool) -> None:
     click.echo(f"Report: {output}")
 
 
+@contextmanager
+def _applying(run: str, values: dict[str, Any]) -> Iterator[tuple[Any, Settings, Any]]:
+    """A run's model, settings that read rows as its fit did, and the command as a caller."""
+    from dkmeans.fitting.apply import settings_of
+    from dkmeans.fitting.outputs import Caller
+    from dkmeans.fitting.stored import open_run, stored_model
+
+    workers, scheduler, reader = values.pop("workers"), values.pop("scheduler"), open_run(run)
+    model = stored_model(reader)
+    settings = settings_from(values, settings_of(model).model_dump(exclude_unset=True))
+    with cluster_for(workers, scheduler, settings), progress() as listener:
+        yield model, settings, Caller(listener, [reader.root], owns_process=True)
+
+
 @main.command()
 @click.argument("run")
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
-@click.option(
-    "-o", "--output", required=True, metavar="PATH", help="The zarr store for the labels."
-)
-@setting_options("overwrite", *_BUDGET)
+@_inputs
+@_output_option("For the labels: a .parquet, .csv or .zarr path.")
+@click.option("--distance", is_flag=True, help="Add each row's distance to its centre.")
+@setting_options("overwrite", *READING)
 @cluster_options
 @json_option
 def predict(
-    run: str,
-    inputs: tuple[str, ...],
-    output: str,
-    workers: int | None,
-    scheduler: str | None,
-    as_json: bool,
-    **values: Any,
+    run: str, inputs: tuple[str, ...], output: str, distance: bool, as_json: bool, **values: Any
 ) -> None:
-    """Label rows with the nearest centre of a finished RUN."""
-    from dkmeans.fitting.stored import write_labels
+    """Label rows with the nearest centre of a finished RUN, beside their ids."""
+    from dkmeans.fitting.outputs import write_labels
 
-    if Path(output).suffix.lower() in (".csv", ".tsv", ".parquet", ".npy"):
-        raise click.BadParameter(
-            "labels are written as a zarr store; name it like labels.zarr.", param_hint="-o"
-        )
-    settings = settings_from(values)
-    with cluster_for(workers, scheduler, settings), progress() as listener:
-        sizes = write_labels(run, list(inputs), output, settings, listener).tolist()
-    facts = {"k": len(sizes), "rows": sum(sizes), "sizes": sizes, "output": output}
+    with _applying(run, values) as (model, settings, caller):
+        sizes, n_rows = write_labels(model, inputs, output, settings, distance, caller)
+    facts = {"k": len(sizes), "rows": n_rows, "sizes": sizes.tolist(), "output": output}
+    facts["skipped_rows"] = n_rows - int(sizes.sum())
     summary.show(facts, as_json, summary.predict_lines(facts))
 
 
 @main.command()
+@click.argument("run")
+@_inputs
+@_output_option("A .parquet or .csv path.")
+@click.option("-n", "--count", default=5, show_default=True, help="Rows for each centre.")
+@setting_options("overwrite", *READING)
+@cluster_options
+def nearest(run: str, inputs: tuple[str, ...], output: str, count: int, **values: Any) -> None:
+    """List the rows that are nearest each centre of a finished RUN."""
+    from dkmeans.fitting.outputs import nearest_rows, table_output
+    from dkmeans.sources.files import list_files
+
+    with _applying(run, values) as (model, settings, caller):
+        spared = [*caller.spared, *(file.named for file in list_files(inputs))]
+        write = table_output(output, spared, settings.overwrite)
+        write(nearest_rows(model, inputs, count, settings, caller))
+    click.echo(f"Results: {output}")
+
+
+@main.command()
+@click.argument("run")
+@_output_option("A .parquet or .csv path.")
+@setting_options("overwrite")
+def centers(run: str, output: str, overwrite: bool) -> None:
+    """Write the centres of a finished RUN as a table."""
+    from dkmeans.fitting.outputs import centers_table, table_output
+    from dkmeans.fitting.stored import open_run, stored_model
+
+    reader = open_run(run)
+    table_output(output, [reader.root], overwrite)(centers_table(stored_model(reader)))
+    click.echo(f"Results: {output}")
+
+
+@main.command()
 @click.argument("path")
-@setting_options("n_clusters", *_BUDGET)
+@setting_options("n_clusters", *READING)
 @json_option
 def inspect(path: str, as_json: bool, **values: Any) -> None:
     """Show an input's shape and plan, or a run's state."""

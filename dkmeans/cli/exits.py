@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dkmeans.errors import ClusterError, EmptyClusterError, Error, RunHeldError
+from dkmeans.errors import ClusterError, EmptyClusterError, Error, RunHeldError, is_store_error
 
 _CODES: dict[Any, int] = {RunHeldError: 75, (ClusterError, EmptyClusterError, OSError): 1, Error: 2}
 
@@ -34,9 +34,11 @@ class Commands(click.Group):
             sys.exit(128 + received)
         except BrokenPipeError:
             raise  # Click ends quietly.
-        except (Error, OSError) as error:
+        except Exception as error:
+            if not (isinstance(error, Error | OSError) or is_store_error(error)):
+                raise
             click.echo(f"Error: {error}", err=True)
-            sys.exit(next(code for kinds, code in _CODES.items() if isinstance(error, kinds)))
+            sys.exit(next((code for kinds, code in _CODES.items() if isinstance(error, kinds)), 1))
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)

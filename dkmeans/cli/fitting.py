@@ -8,15 +8,17 @@ from dkmeans.errors import InputError
 from dkmeans.fitting.describe import describe_model
 from dkmeans.fitting.fit import fit_job
 from dkmeans.fitting.job import Job
-from dkmeans.fitting.settings import Settings, SweepSettings
+from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.sweep_settings import SweepSettings
 from dkmeans.sources import Source
-from dkmeans.sources.labels import open_labels
+from dkmeans.sources.labels import Labels, open_labels
 
 
 def fit_facts(
     inputs: list[str],
     settings: Settings,
     asked: SweepSettings | None = None,
+    features: tuple[str, ...] | None = None,
     weight: str | None = None,
     truth: str | None = None,
     **cluster: Any,
@@ -26,10 +28,10 @@ def fit_facts(
     with (
         cluster_for(settings=settings, **cluster),
         progress() as listener,
-        Job(inputs, weight, settings, listener, owns_process=True) as job,
+        Job(inputs, weight, settings, listener, True, features, truth) as job,
     ):
-        if truth is not None:
-            _check_length(truth, job, settings)
+        # The run first: it notes the state of the files before they are read.
+        classes = _classes(truth, job) if job.run and truth is not None else None
         if asked is None:
             result = fit_job(job, settings)
         else:
@@ -37,10 +39,10 @@ def fit_facts(
 
             gap, _, result = choose_and_fit(job, settings, asked)
             more["choice"] = gap.facts()
-        if truth is not None and job.run is not None:
+        if classes is not None and job.run is not None:
             from dkmeans.fitting.truth import store_agreement
 
-            more["adjusted_rand"] = store_agreement(job.run.store, truth, settings).adjusted_rand
+            more["adjusted_rand"] = store_agreement(job.run.store, classes, settings).adjusted_rand
     return (
         describe_model(result.model)
         | more
@@ -52,7 +54,9 @@ def fit_facts(
     )
 
 
-def _check_length(truth: str, job: Job, settings: Settings) -> None:
-    classes = open_labels(truth, settings.absent_chunks).numbers
-    if isinstance(classes, Source) and classes.n_rows != job.known.n_rows:
-        raise InputError(f"{truth} has {classes.n_rows:,} classes for {job.known.n_rows:,} rows.")
+def _classes(truth: str, job: Job) -> Labels:
+    classes = open_labels(truth, job.reading, job.opened)
+    numbers = classes.numbers
+    if isinstance(numbers, Source) and numbers.n_rows != job.known.n_rows:
+        raise InputError(f"{truth} has {numbers.n_rows:,} classes for {job.known.n_rows:,} rows.")
+    return classes

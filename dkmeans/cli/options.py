@@ -1,5 +1,7 @@
 """Command-line options, made from the settings model."""
 
+import csv
+import re
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -8,22 +10,19 @@ from click.core import ParameterSource
 from pydantic import BaseModel
 
 from dkmeans.errors import SettingsError
-from dkmeans.fitting.settings import (
-    CHOICE_REFS,
-    METHODS,
-    START_NAMES,
-    Settings,
-    SweepSettings,
-    validate,
-)
+from dkmeans.fitting.csv_settings import CsvSettings
+from dkmeans.fitting.settings import APPLYING, METHODS, START_NAMES, Settings, validate
+from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Where methods share a name, the first one's help and default are shown.
 FIELDS: dict[str, Any] = {}
-_KINDS: list[type[BaseModel]] = [*METHODS.values(), SweepSettings]
+_KINDS: list[type[BaseModel]] = [*METHODS.values(), CsvSettings, SweepSettings]
 for _kind in _KINDS:
     FIELDS |= {name: field for name, field in _kind.model_fields.items() if name not in FIELDS}
+del FIELDS["csv"]  # Each of its own fields is an option.
+READING = [name for name in (*APPLYING, *CsvSettings.model_fields) if name != "csv"]
 
 
 def _count_or_auto(text: str) -> int | str:
@@ -37,6 +36,9 @@ _FLAGS = {
     "n_clusters": ("-k", "--n-clusters"),
     "random_state": ("--seed",),
     "n_threads": ("--threads", "--n-threads"),
+    "id_column": ("--id", "--id-column"),
+    "separator": ("--separator", "--delimiter"),
+    "header": ("--header/--no-header",),
     "checkpoint": ("-o", "--output"),
 }
 _EXTRAS: dict[str, dict[str, Any]] = {
@@ -50,6 +52,12 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "feature_weights": {"metavar": "W1,W2,..."},
     "memory_limit": {"metavar": "SIZE"},
     "overwrite": {"is_flag": True},
+    "columns": {"metavar": "A,B,...", "multiple": True},
+    "exclude": {"metavar": "A,B,...", "multiple": True},
+    "id_column": {"metavar": "NAME"},
+    "feature_dim": {"metavar": "NAME|POSITION"},
+    "nodata": {"type": float},
+    "header": {"default": None},
 }
 
 
@@ -107,9 +115,22 @@ def sweep_from(values: dict[str, Any]) -> SweepSettings | None:
     return None
 
 
-def settings_from(values: dict[str, Any]) -> Settings:
-    """Validate options, reading the lists and files that they name."""
+def _read_lists(values: dict[str, Any]) -> None:
+    own = {name: values.pop(name) for name in CsvSettings.model_fields if name in values}
+    if given := {name: value for name, value in own.items() if _is_given(name)}:
+        values["csv"] = validate(CsvSettings, **given)
+    for name in values.keys() & {"columns", "exclude"}:  # A name with a comma goes in quotes.
+        values[name] = [cell.strip() for line in csv.reader(values[name]) for cell in line] or None
+    if re.fullmatch(r"-?\d+", values.get("feature_dim") or ""):
+        values["feature_dim"] = int(values["feature_dim"])
+    if values.get("feature_weights"):
+        values["feature_weights"] = values["feature_weights"].split(",")
+
+
+def settings_from(values: dict[str, Any], usual: dict[str, Any] | None = None) -> Settings:
+    """Validate options. Where one was not given, `usual` may have a value for it."""
     kind = METHODS[values.pop("method", "kmeans")]
+    _read_lists(values)
     for name in set(values) - set(Settings.model_fields):
         if not _is_given(name):
             del values[name]
@@ -117,16 +138,23 @@ def settings_from(values: dict[str, Any]) -> Settings:
             raise click.UsageError(
                 f"--{name.replace('_', '-')} is not an option of --method {kind.method}."
             )
-    if values.get("feature_weights"):
-        values["feature_weights"] = values["feature_weights"].split(",")
-    if values.get("init", "auto") not in START_NAMES:
-        from dkmeans.fitting.stored import read_centers
-
-        try:
-            values["init"] = read_centers(values["init"])
-        except FileNotFoundError:
-            names = ", ".join(START_NAMES)
-            raise SettingsError(
-                f"--init should be one of {names}, or a path; {values['init']} does not exist."
-            ) from None
+    values |= {
+        name: v for name, v in (usual or {}).items() if name in values and not _is_given(name)
+    }
     return validate(kind, **values)
+
+
+def start_from(values: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...] | None]:
+    """Read the centres that --init may name: the k that they imply, and their features."""
+    if values["init"] in START_NAMES:
+        return {}, None
+    from dkmeans.fitting.stored import read_start
+
+    try:
+        values["init"], features = read_start(values["init"])
+    except FileNotFoundError:
+        names = ", ".join(START_NAMES)
+        raise SettingsError(
+            f"--init should be one of {names}, or a path; {values['init']} does not exist."
+        ) from None
+    return {"n_clusters": len(values["init"])}, features

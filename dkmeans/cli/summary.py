@@ -1,6 +1,8 @@
 """What the commands print on stdout."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,11 +36,47 @@ def sizes_line(sizes: list[int]) -> str:
     )
 
 
+def _some(items: list[str]) -> str:
+    more = len(items) - _LISTED_SIZES
+    return ", ".join(items[:_LISTED_SIZES]) + f", and {more:,} more" * (more > 0)
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
+
+
+def column_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["features"]:
+        names = Counter(re.sub(r"\[\d+\]$", "", name) for name in facts["features"])
+        listed = [_printable(n) + f" ({count} values)" * (count > 1) for n, count in names.items()]
+        yield f"Columns used: {_some(listed)}"
+    if facts["set_aside"]:
+        listed = [f"{_printable(name)} ({why})" for name, why in facts["set_aside"].items()]
+        yield f"Set aside: {_some(listed)}"
+
+
+def _skipped_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["skipped_rows"]:
+        yield f"Left out as missing, with the label -1: {_count(facts['skipped_rows'], 'row')}"
+
+
+def _movement_line(movements: list[float]) -> str:
+    if len(movements) <= _LISTED_SIZES:
+        return "Centres moved by: " + " ".join(f"{distance:.3g}" for distance in movements)
+    most = max(movements)
+    median = sorted(movements)[len(movements) // 2]
+    return (
+        f"Centres moved by: median {median:.3g}, most {most:.3g} (cluster {movements.index(most)})"
+    )
+
+
 def model_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield (
         f"{_count(facts['k'], 'cluster')} of {_count(facts['rows'], 'row')} x"
         f" {_count(facts['columns'], 'column')}"
     )
+    yield from column_lines(facts)
+    yield from _skipped_lines(facts)
     yield (
         f"{_count(facts['iterations'], 'iteration')}, {_count(facts['passes'], 'read')} of the"
         f" input; stopped as {_STOPS[facts['stop_reason']]}"
@@ -49,6 +87,8 @@ def model_lines(facts: dict[str, Any]) -> Iterator[str]:
             " every row"
         )
     yield sizes_line(facts["sizes"])
+    if facts["movements"]:
+        yield _movement_line(facts["movements"])
     share = f" ({facts['between_ss'] / facts['total_ss']:.1%})" if facts["total_ss"] else ""
     yield (
         f"Sums of squares: total {facts['total_ss']:.7g}, within (inertia) {facts['inertia']:.7g},"
@@ -73,8 +113,9 @@ def fit_lines(facts: dict[str, Any]) -> Iterator[str]:
 
 def predict_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Labelled {_count(facts['rows'], 'row')}"
+    yield from _skipped_lines(facts)
     yield sizes_line(facts["sizes"])
-    yield f"Results: {facts['output']} (labels)"
+    yield f"Results: {facts['output']}"
 
 
 def _settings_line(settings: dict[str, Any]) -> str:
@@ -93,6 +134,7 @@ def inspect_lines(facts: dict[str, Any]) -> Iterator[str]:
             f"{_count(facts['rows'], 'row')} x {_count(facts['columns'], 'column')} of"
             f" {facts['dtype']} ({facts['bytes'] / 1e6:,.1f} MB){chunks}"
         )
+        yield from column_lines(facts)
         yield f"Plan for k={plan['k']} in {plan['memory_limit'] / 1e6:,.0f} MB:"
         yield (
             f"  {_count(plan['blocks'], 'block')} in {_count(plan['tasks'], 'task')}, on"

@@ -15,11 +15,14 @@ from dkmeans.blocks import Block, Stage
 from dkmeans.engine.graph import Graph, Key, pass_graph
 from dkmeans.engine.memory import Budget, Room
 from dkmeans.engine.plan import Plan, Worker
+from dkmeans.engine.staging import Stashed, of_bands
 from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, combine_all, run_span
 from dkmeans.engine.threads import gate
 from dkmeans.errors import ClusterError
 from dkmeans.kernels.arrays import Array, Longs
-from dkmeans.sources import Lazy, Piece, Source, refuse_masked
+from dkmeans.kernels.sparse_rows import SparseRows
+from dkmeans.sources import Lazy, Piece, Source
+from dkmeans.sources.arrays import refuse_masked
 
 _WAIT_SECONDS = 300
 _SPILL_SHARE = 0.7  # Of its limit, where a worker starts to spill; it pauses at 0.8.
@@ -56,19 +59,23 @@ def find_workers(client: Any, budget: Budget) -> dict[str, Worker]:
     return workers
 
 
-def _length(part: Array) -> int:
+def _measure_part(part: Any) -> Stashed:
     refuse_masked(part)
-    return len(part)
+    return Stashed(
+        None, part.shape[0], len(SparseRows.of(part).values) if hasattr(part, "tocsr") else None
+    )
 
 
 def persist(client: Any, lazy: Lazy) -> Source:
     """Evaluate a Dask array once. The workers hold its blocks, and spill them as they must."""
-    array = lazy.array.rechunk({1: -1}) if lazy.array.numblocks[1] > 1 else lazy.array
-    array = client.persist(array)
+    array = client.persist(lazy.whole_rows())
     by_key = {future.key: future for future in futures_of(array)}
     parts = [by_key[key] for (key,) in array.__dask_keys__()]
     wait(parts)
-    return lazy.template.with_parts(parts, client.gather(client.map(_length, parts)))
+    sizes = client.gather(client.map(_measure_part, parts))
+    return of_bands(
+        lazy.template, [[s._replace(part=p)] for p, s in zip(parts, sizes, strict=True)]
+    )
 
 
 def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int] | None:

@@ -69,6 +69,11 @@ class Engine:
     def replan(self, needs: Needs) -> None:
         """Plan for other needs. What tasks kept is lost."""
         site, source = self.site, self.source
+        if source.keeps_sparse:  # Such rows have no codes or bounds, and their zeros cost nothing.
+            work = needs.work_per_row * source.width / source.n_columns
+            needs = needs._replace(
+                memo_per_row=min(needs.memo_per_row, 8), scratch=0, work_per_row=work
+            )
         self.close()
         self.needs, self._is_warm = needs, self._is_warm and source.is_direct
         if self._client is None:
@@ -104,11 +109,10 @@ class Engine:
         if self._client is not None or self.source.is_direct or not self.plan.is_resident:
             return
         blocks = sorted(self.fold(_Collect()), key=lambda block: block.first_row)
-        lengths = [len(block.rows) for block in blocks]
-        self.source = self.source.with_parts([block.rows for block in blocks], lengths)
+        self.source = self.source.with_blocks([block.rows for block in blocks])
         if self.weights is not None:
             template = of_array(np.zeros(0), (0, 1))
-            self.weights = template.with_parts([block.weights for block in blocks], lengths)
+            self.weights = template.with_blocks([block.weights for block in blocks])
         self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
         self.replan(self.needs)
 

@@ -80,6 +80,8 @@ def return_freed_memory(above: float = 0) -> None:
 
         if psutil.Process().memory_info().rss > above:
             trim(0)
+            if arrow := sys.modules.get("pyarrow"):
+                arrow.default_memory_pool().release_unused()
 
 
 def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:

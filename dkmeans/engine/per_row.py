@@ -5,17 +5,21 @@ import itertools
 import math
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dkmeans.blocks import Block, Needs
-from dkmeans.engine.plan import BLOCK_BYTES, cut_blocks, useful_threads
+from dkmeans.engine.plan import BLOCK_BYTES, by_part, cut_blocks, useful_threads
 from dkmeans.engine.tasks import BlockSpec
 from dkmeans.engine.threads import default_threads, map_on_threads
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources import Lazy, Piece, Source, refuse_masked
+from dkmeans.sources import Lazy, Piece, Source, known_of
+from dkmeans.sources.arrays import refuse_masked
+from dkmeans.sources.screen import Screen
+from dkmeans.sources.source import is_wide
 
 
 class RowFunction(NamedTuple):
@@ -25,11 +29,28 @@ class RowFunction(NamedTuple):
     shape: tuple[int, ...]
     dtype: type[np.generic]
     work_per_row: float
+    screen: Screen | None = None
+    takes_sparse: bool = True
+
+    def write(self, block: Block, out: Array) -> None:
+        """A row that the screen leaves out gets -1, or NaN."""
+        passed, kept = self.screen.apply(block) if self.screen else (block, out)
+        if len(passed.rows) == len(block.rows):
+            self.fill(passed, out)
+            return
+        out[:] = -1 if out.dtype.kind == "i" else np.nan
+        if len(passed.rows):
+            some = np.empty((len(passed.rows), *self.shape), self.dtype)
+            self.fill(passed, some)
+            out[kept] = some
 
 
 def map_rows(data: Source | Lazy, function: RowFunction, threads: int | None) -> Any:
+    """A result for each row of the input, even those that are left out."""
+    function = function._replace(screen=known_of(data).screen)
     if isinstance(data, Lazy):
         return _map_lazy(data, function)
+    data = data.kept_sparse() if function.takes_sparse else data
     if data.in_memory:
         return _map_now(data, function, threads)
     import dask.array
@@ -40,20 +61,23 @@ def map_rows(data: Source | Lazy, function: RowFunction, threads: int | None) ->
         block_rows = max(block_rows // data.grain, 1) * data.grain
     else:  # Decode a chunk several times, rather than hold results or columns for all its rows.
         block_rows *= 4
-    specs = cut_blocks(data, None, block_rows)
+    runs = by_part(cut_blocks(replace(data, screen=None), None, block_rows), data.is_sequential)
     name = f"dkmeans-{uuid.uuid4().hex}"  # Not a token of the path, whose data may change.
     zeros = (0,) * len(function.shape)
     graph = {
-        (name, i, *zeros): (functools.partial(_apply, function, s),) for i, s in enumerate(specs)
+        (name, i, *zeros): (functools.partial(_apply, function, *run),)
+        for i, run in enumerate(runs)
     }
-    chunks = (tuple(spec.n_rows for spec in specs), *((size,) for size in function.shape))
-    return dask.array.Array(graph, name, chunks, function.dtype)
+    lengths = tuple(sum(spec.n_rows for spec in run) for run in runs)
+    return dask.array.Array(
+        graph, name, (lengths, *((size,) for size in function.shape)), function.dtype
+    )
 
 
-def _apply(function: RowFunction, spec: BlockSpec) -> Array:
-    out = np.empty((spec.n_rows, *function.shape), function.dtype)
-    if spec.n_rows:
-        function.fill(spec.read(), out)
+def _apply(function: RowFunction, *specs: BlockSpec) -> Array:
+    out = np.empty((sum(spec.n_rows for spec in specs), *function.shape), function.dtype)
+    for spec in specs if len(out) else ():
+        function.write(spec.read(), out[spec.first_row - specs[0].first_row :][: spec.n_rows])
     return out
 
 
@@ -67,12 +91,13 @@ def _map_now(source: Source, function: RowFunction, threads: int | None) -> Arra
 
     def fill(spec: BlockSpec) -> InputError | None:
         try:
-            function.fill(spec.read(), out[spec.first_row : spec.first_row + spec.n_rows])
+            function.write(spec.read(), out[spec.first_row : spec.first_row + spec.n_rows])
         except InputError as error:  # Kept, so that the first bad row is the one named.
             return error
         return None
 
-    for error in filter(None, map_on_threads(fill, cut_blocks(source, None, block_rows), threads)):
+    specs = cut_blocks(replace(source, screen=None) if source.screen else source, None, block_rows)
+    for error in filter(None, map_on_threads(fill, specs, threads)):
         raise error
     return out
 
@@ -84,13 +109,22 @@ def _apply_to_block(
     starts: list[float],
     block_id: tuple[int, ...],
 ) -> Array:
-    start = starts[block_id[0]]
+    start, (n_rows, n_columns) = starts[block_id[0]], rows.shape
     refuse_masked(rows)
-    try:
-        return _apply(
-            function,
-            BlockSpec(0 if math.isnan(start) else int(start), Piece(rows, 0, len(rows)), [], kind),
+    nonzeros = getattr(rows, "nnz", None) if hasattr(rows, "tocsr") else None
+    n_blocks, first_row = len(starts) - 1, 0 if math.isnan(start) else int(start)
+    keeps = function.takes_sparse and is_wide(
+        n_rows * n_blocks, n_columns, nonzeros and nonzeros * n_blocks
+    )
+    step = max(n_rows, 1) if keeps or nonzeros is None else BLOCK_BYTES // 8 // n_columns + 1
+    specs = [
+        BlockSpec(
+            first_row + at, Piece(rows, at, min(at + step, n_rows)), [], kind, keeps_sparse=keeps
         )
+        for at in range(0, n_rows, step)
+    ]
+    try:
+        return _apply(function, *specs)
     except InputError as error:
         if math.isnan(start):
             raise InputError(
@@ -100,7 +134,7 @@ def _apply_to_block(
 
 
 def _map_lazy(lazy: Lazy, function: RowFunction) -> Any:
-    array = lazy.array.rechunk({1: -1}) if lazy.array.numblocks[1] > 1 else lazy.array
+    array = lazy.whole_rows()
     return array.map_blocks(
         _apply_to_block,
         function=function,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dkmeans.blocks import Needs
 from dkmeans.engine.memory import Room
 from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span
-from dkmeans.sources import Piece, Source
+from dkmeans.sources import Source
 
 BLOCK_BYTES = 2**24
 _SMALLEST_BLOCK_BYTES = 2**18
@@ -84,17 +84,32 @@ def least_bytes(source: Source, needs: Needs) -> float:
 
 
 def cut_blocks(source: Source, weights: Source | None, block_rows: int) -> list[BlockSpec]:
+    """Blocks of at most `block_rows`; or where rows are left out, the source's own windows."""
+    windows = source.windows or [
+        (start, stop, stop - start)
+        for first, end in itertools.pairwise(source.edges)
+        for start in range(first, end, block_rows)
+        for stop in [min(start + block_rows, end)]
+    ]
+    firsts = itertools.accumulate((kept for *_, kept in windows), initial=0)
     return [
         BlockSpec(
-            first + start,
-            Piece(part, start, stop),
-            weights.pieces(first + start, first + stop) if weights else [],
+            first,
+            source.pieces(start, stop)[0],
+            weights.pieces(start, stop) if weights else [],
             source.dtype,
+            source.screen,
+            stop - start - kept,
+            source.keeps_sparse,
         )
-        for part, (first, end) in zip(source.parts, itertools.pairwise(source.edges), strict=True)
-        for start in range(0, end - first, block_rows)
-        for stop in [min(start + block_rows, end - first)]
+        for first, (start, stop, kept) in zip(firsts, windows, strict=False)
     ]
+
+
+def by_part(blocks: Sequence[BlockSpec], is_sequential: bool) -> list[list[BlockSpec]]:
+    """The runs of blocks that one task must read in order."""
+    runs = itertools.groupby(blocks, lambda block: id(block.piece.part if is_sequential else block))
+    return [list(run) for _, run in runs]
 
 
 def useful_threads(n_rows: int, needs: Needs) -> int:
@@ -107,14 +122,15 @@ def _tasks_per_thread(n_rows: int, threads: int, needs: Needs, task_nanoseconds:
     return min(max(int(n_rows * needs.work_per_row / threads / (30 * cost)), 1), 4)
 
 
-def _split(blocks: Sequence[BlockSpec], count: int) -> list[list[BlockSpec]]:
+def _split(blocks: Sequence[BlockSpec], count: int, is_sequential: bool) -> list[list[BlockSpec]]:
     """At most `count` runs of blocks, of about equal rows."""
     total = sum(block.n_rows for block in blocks)
     runs: list[list[BlockSpec]] = [[] for _ in range(count)]
     before = 0
-    for block in blocks:
-        runs[(before + block.n_rows // 2) * count // total].append(block)
-        before += block.n_rows
+    for unit in by_part(blocks, is_sequential):
+        n_rows = sum(block.n_rows for block in unit)
+        runs[(before + n_rows // 2) * count // total] += unit
+        before += n_rows
     return [run for run in runs if run]
 
 
@@ -131,7 +147,11 @@ def make_plan(
     threads = pace.threads * len(workers)
     n_tasks = threads * _tasks_per_thread(source.n_rows, threads, needs, task_nanoseconds)
     is_held = source.is_direct or homes is not None
-    is_free = is_held and (weights is None or (weights.is_direct and weights.dtype == float))
+    is_free = (
+        is_held
+        and source.screen is None
+        and (weights is None or (weights.is_direct and weights.dtype == float))
+    )
     if is_free:
         block_rows = max(block_rows, _SPAN_BYTES // 4 // max(source.row_bytes, 16))
     # Equal blocks, and enough of them to go round.
@@ -141,11 +161,13 @@ def make_plan(
     blocks = cut_blocks(source, weights, block_rows)
 
     if homes is None:
-        shares = list(enumerate(_split(blocks, len(workers))))
+        shares = list(enumerate(_split(blocks, len(workers), source.is_sequential)))
     else:
         shares = [
             (i, [b for b in blocks if homes[id(b.piece.part)] == i]) for i in range(len(workers))
         ]
+    if source.is_wide and not source.keeps_sparse:  # Widened blocks are never kept.
+        needs = needs._replace(keeps_rows=False, memo_per_row=0)
     row_bytes = 0 if is_held else source.row_bytes + 8 * bool(weights)
     spans = []
     for index, share in shares:
@@ -157,7 +179,9 @@ def make_plan(
                 4 * pace.threads, math.ceil(size / min(_SPAN_BYTES, max(kept / 4, 4 * BLOCK_BYTES)))
             )
         if share:
-            spans += _keep(_split(share, count), index, kept, row_bytes, needs)
+            spans += _keep(
+                _split(share, count, source.is_sequential), index, kept, row_bytes, needs
+            )
     if is_free and homes is None:
         for span in spans:
             span.keep.pins_rows = True  # They are views.

@@ -1,8 +1,10 @@
 """Where a job runs, and how much of the budget it has left."""
 
+import functools
 import math
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -60,6 +62,13 @@ class Site(ExitStack):
         self._room = self._room or self.budget.room()
         return self._room
 
+    def call(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Run one job on a worker, if the rows are on a cluster."""
+        if self.client is None:
+            function(*arguments)
+        else:
+            self.client.submit(functools.partial(function, *arguments), pure=False).result()
+
     def spend(self, size: float) -> None:
         """Count memory that this process holds until the job ends."""
         self._room = self.room.less(size)
@@ -100,6 +109,7 @@ class Site(ExitStack):
             return persist(self.client, given)
         array = given.array
         chunk_bytes = math.prod(array.chunksize) * array.dtype.itemsize
+        chunk_bytes, size = (math.nan, math.nan) if given.is_sparse else (chunk_bytes, array.nbytes)
         # A task holds a chunk's inputs, the chunk and its copy. An unknown size gets a guess.
         in_flight = 3 * (4 * BLOCK_BYTES if math.isnan(chunk_bytes) else chunk_bytes)
         if 2 * chunk_bytes > self.room.free:
@@ -107,7 +117,7 @@ class Site(ExitStack):
                 2 * chunk_bytes, f"for the program and chunks of {chunk_bytes / 1e6:,.3g} MB"
             )
         threads = min(max(int(self.room.free / 2 / max(in_flight, 1)), 1), self.threads)
-        stash = self._stash(array.nbytes)
+        stash = self._stash(size)
         source = evaluate(given, stash, threads)
         self.spend(stash.used)
         return source

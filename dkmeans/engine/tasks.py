@@ -10,8 +10,10 @@ import numpy as np
 
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.engine.memory import return_freed_memory
+from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Longs
 from dkmeans.sources import Piece, read_pieces
+from dkmeans.sources.screen import Screen
 
 _NO_WEIGHTS = np.zeros(0)
 _PICK_BYTES = 2**20
@@ -25,10 +27,13 @@ class BlockSpec(NamedTuple):
     piece: Piece
     weights: list[Piece]
     dtype: np.dtype[Any]
+    screen: Screen | None = None
+    n_left_out: int = 0
+    keeps_sparse: bool = False
 
     @property
     def n_rows(self) -> int:
-        return self.piece.stop - self.piece.start
+        return self.piece.stop - self.piece.start - self.n_left_out
 
     def read(self, to_keep: bool = False) -> Block:
         weights = _NO_WEIGHTS
@@ -36,10 +41,15 @@ class BlockSpec(NamedTuple):
             weights = np.require(
                 read_pieces(self.weights, _FLOAT64)[:, 0], requirements=["C", "A", "W"]
             )
-        rows = read_pieces([self.piece], self.dtype)
+        rows = read_pieces([self.piece], self.dtype, self.keeps_sparse)
         if to_keep and getattr(self.piece.part, "is_mapped", False):
             rows = rows.copy()  # Each map holds a file open, and a process may have only so many.
-        return Block(self.first_row, rows, weights)
+        block = Block(self.first_row, rows, weights)
+        if self.screen is not None:
+            block, _ = self.screen.apply(block)
+        if len(block.rows) != self.n_rows:
+            raise InputError("The input changed while it was being read. Run the job again.")
+        return block
 
 
 class Keep:
@@ -128,7 +138,7 @@ def run_span(
 
 
 def _pick(block: Block, wanted: Wanted) -> None:
-    numbers, step = wanted.numbers, _PICK_BYTES // block.rows[0].nbytes + 1
+    numbers, step = wanted.numbers, _PICK_BYTES * len(block.rows) // block.rows.nbytes + 1
     first, stop = np.searchsorted(numbers, [block.first_row, block.first_row + len(block.rows)])
     for start in range(first, stop, step):
         places = numbers[start : min(start + step, stop)] - block.first_row

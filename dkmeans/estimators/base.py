@@ -15,11 +15,12 @@ from sklearn.base import (
 )
 
 from dkmeans.errors import Error, FewDistinctRowsWarning
-from dkmeans.fitting import apply
+from dkmeans.fitting import apply, outputs
 from dkmeans.fitting.fit import fit
 from dkmeans.fitting.model import Model
-from dkmeans.fitting.settings import Settings, validate
+from dkmeans.fitting.settings import APPLYING, Settings, validate
 from dkmeans.sources import Lazy, Source
+from dkmeans.sources.places import Location
 
 
 class NotFittedError(Error, exceptions.NotFittedError):
@@ -33,6 +34,7 @@ class CenterEstimator(
 
     _kind: ClassVar[type[Settings]]
     init: Any
+    missing: str
 
     def _keep_parameters(self, given: dict[str, Any]) -> None:
         for name in self._kind.model_fields:
@@ -45,15 +47,21 @@ class CenterEstimator(
             twin.init = self.init
         return twin
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "skip"
+        return tags
+
     def _settings(self, *names: str) -> Any:
         return validate(
             self._kind, **{name: getattr(self, name) for name in names or self._kind.model_fields}
         )
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster `X`. `sample_weight` has a number for each row, in any form that `X` may take."""
-        columns = getattr(self.init, "feature_names_in_", None)  # A warm start's own order.
-        result = fit(X, sample_weight, self._settings(), columns=columns)
+        """Cluster `X`. `sample_weight` has a number for each row, or names a column of `X`."""
+        features = getattr(self.init, "feature_names_in_", None)  # A warm start's own order.
+        result = fit(X, sample_weight, self._settings(), features=features)
         self._adopt(result.model, result.labels)
         if remark := result.model.remark:
             warnings.warn(remark, FewDistinctRowsWarning, stacklevel=2)
@@ -69,6 +77,7 @@ class CenterEstimator(
         self.stop_reason_, self.n_passes_ = solution.stop_reason, model.n_passes
         self.start_inertias_ = np.array(model.start_inertias)
         self.skipped_share_, self.seed_ = model.skipped_share, model.settings["random_state"]
+        self.center_movements_, self.n_skipped_ = model.movements, model.n_skipped
         self._n_features_out, self.n_features_in_ = solution.centers.shape
         self.__dict__.pop("feature_names_in_", None)
         if model.feature_names:
@@ -89,11 +98,8 @@ class CenterEstimator(
         return self._model
 
     def _open(self, X: Any) -> tuple[Model, Source | Lazy, Settings]:
-        model, settings = (
-            self._fitted(),
-            self._settings("absent_chunks", "memory_limit", "n_threads"),
-        )
-        return model, apply.open_for(model, X, settings.absent_chunks), settings
+        model, settings = self._fitted(), self._settings(*APPLYING)
+        return model, apply.open_for(model, X, settings), settings
 
     def predict(self, X: Any) -> Any:
         """Each row's nearest centre; the lowest index on a tie."""
@@ -107,8 +113,22 @@ class CenterEstimator(
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X` at the fitted centres."""
-        model, opened, settings = self._open(X)
-        return -apply.inertia(model, opened, sample_weight, settings)
+        return -apply.inertia(self._fitted(), X, sample_weight, self._settings(*APPLYING))
+
+    def write_labels(
+        self, X: Any, path: Location, distance: bool = False, overwrite: bool = False
+    ) -> None:
+        """Label `X` into a .parquet, .csv or .zarr path, in order, beside its ids if it has any."""
+        settings = self._settings(*APPLYING).model_copy(update={"overwrite": overwrite})
+        outputs.write_labels(self._fitted(), X, path, settings, distance)
+
+    def nearest_rows(self, X: Any, count: int = 1) -> Any:
+        """A pandas frame of each cluster's `count` rows that are nearest its centre."""
+        return outputs.nearest_rows(self._fitted(), X, count, self._settings(*APPLYING)).to_pandas()
+
+    def centers_table(self) -> Any:
+        """A pandas frame with each cluster's number, size and centre."""
+        return outputs.centers_table(self._fitted()).to_pandas()
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).labels_

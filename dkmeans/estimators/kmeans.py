@@ -12,9 +12,9 @@ DEFAULTS = KMeansSettings()
 class KMeans(CenterEstimator):
     """Exact k-means, in memory or out of core, on threads or on the active Dask cluster.
 
-    `X` is a NumPy, Dask or zarr array, or a path, glob or list of paths to zarr arrays or `.npy`
-    files. Results with a value for each row are NumPy arrays if `X` is in memory, and lazy Dask
-    arrays otherwise. They depend on the data, the settings and the seed alone.
+    `X` is an array, a table or a sparse matrix, or a path, URL, glob or list of paths: see
+    docs/inputs.md. Results with a value for each row are NumPy arrays if `X` is in memory, and
+    lazy Dask arrays otherwise. They depend on the data, the settings and the seed alone.
 
     Parameters
     ----------
@@ -36,10 +36,24 @@ class KMeans(CenterEstimator):
         Whether a row with several nearest centres takes the lowest index, or keeps its cluster.
     empty : {"relocate", "keep", "error"}
         What becomes of a centre with no rows. "relocate" moves it to the worst-served row.
+    metric : {"euclidean", "cosine"}
+        With "cosine", rows and centres are scaled to length 1: spherical k-means.
     scale : None or "standard"
         Measure distances between z-scores (ddof=1). Centres stay in the input's units.
     feature_weights : array of shape (n_features,), optional
         A weight for each column's squared difference.
+    columns, exclude : lists of str, optional
+        A table's columns to cluster, or to leave out. By default the numeric ones are used.
+    id_column : str, optional
+        The column that is written beside the labels. By default, one named "id".
+    csv : dict, optional
+        A text table's "separator", "decimal", "thousands", "encoding" and "header".
+    feature_dim : str or int, optional
+        The band axis of an N-dimensional array. Labels then have its other axes.
+    missing : {"error", "skip"}
+        With "skip", a row with a missing value takes no part, and gets the label -1.
+    nodata : float, optional
+        A value that means missing. Giving one implies "skip".
     absent_chunks : {"error", "fill"}
         Whether a zarr chunk that is not there is an error, or holds the fill value.
     checkpoint : path, optional
@@ -65,6 +79,10 @@ class KMeans(CenterEstimator):
     history_ : list of (inertia, scatter), one for each of the `n_iter_` iterations
     stop_reason_ : {"converged", "tol", "max_iter", "few_distinct_rows"}
     start_inertias_ : array of shape (n_init,)
+    center_movements_ : array of shape (n_clusters,), or None
+        How far each centre is from the one in `init`, in scaled units.
+    n_skipped_ : int
+        Rows that were left out as missing.
     n_passes_ : int
         Reads of the source.
     skipped_share_ : float
@@ -84,8 +102,16 @@ class KMeans(CenterEstimator):
         algorithm: str = DEFAULTS.algorithm,
         ties: str = DEFAULTS.ties,
         empty: str = DEFAULTS.empty,
+        metric: str = DEFAULTS.metric,
         scale: str | None = DEFAULTS.scale,
         feature_weights: Any = DEFAULTS.feature_weights,
+        columns: Any = DEFAULTS.columns,
+        exclude: Any = DEFAULTS.exclude,
+        id_column: str | None = DEFAULTS.id_column,
+        csv: Any = DEFAULTS.csv,
+        feature_dim: str | int | None = DEFAULTS.feature_dim,
+        missing: str = DEFAULTS.missing,
+        nodata: float | None = DEFAULTS.nodata,
         absent_chunks: str = DEFAULTS.absent_chunks,
         checkpoint: str | os.PathLike[str] | None = DEFAULTS.checkpoint,
         overwrite: bool = DEFAULTS.overwrite,

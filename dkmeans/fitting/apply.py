@@ -1,6 +1,7 @@
 """Apply a fitted model to rows."""
 
 import functools
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -10,82 +11,128 @@ from dkmeans.algorithms.draws import sample_numbers
 from dkmeans.algorithms.measure import Cost, Ruler, fill_labels
 from dkmeans.algorithms.nearest import Assigning
 from dkmeans.algorithms.ties import labeller_of
+from dkmeans.blocks import Block
 from dkmeans.engine import Budget, Engine, RowFunction, Site, map_rows
 from dkmeans.errors import InputError
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import assign_nanoseconds, pass_needs
+from dkmeans.fitting.opening import locating, reading_of, screened
 from dkmeans.fitting.preview import preview_size
 from dkmeans.fitting.settings import Settings
-from dkmeans.kernels.arrays import Array
-from dkmeans.sources import Lazy, Source, open_source, open_weights
+from dkmeans.kernels.arrays import Array, Ints
+from dkmeans.sources import Lazy, Source, known_of, open_source, open_weights
+from dkmeans.sources.grid import Grid
 
 ESTIMATOR_NAMES = {"kmeans": "KMeans", "minibatch": "MiniBatchKMeans"}
 
 
-def open_for(model: Model, data: Any, absent_chunks: str) -> Source | Lazy:
-    """Open data that must have the model's columns."""
-    opened = open_source(data, absent_chunks, model.feature_names)
-    n_columns = (opened.template if isinstance(opened, Lazy) else opened).n_columns
-    if n_columns != model.space.n_columns:
+def check_width(model: Model, source: Source) -> None:
+    if source.n_columns != model.space.n_columns:
         raise InputError(
-            f"X has {n_columns} features, but {ESTIMATOR_NAMES[model.settings['method']]} is"
+            f"X has {source.n_columns} features, but {ESTIMATOR_NAMES[model.settings['method']]} is"
             f" expecting {model.space.n_columns} features as input."
         )
+
+
+def open_for(model: Model, data: Any, settings: Settings, weights: Any = None) -> Source | Lazy:
+    """Open data that must have the model's columns."""
+    ours: dict[str, Any] = {"features": model.feature_names, "usual_id": model.id_column}
+    ours |= {"metric": model.settings.get("metric", "euclidean")}
+    if model.feature_names:  # They settle it, and new rows need not have what was left out.
+        ours |= {"columns": None, "exclude": None}
+    if settings.id_column == model.id_column:
+        ours |= {"id_column": None}
+    opened = open_source(data, reading_of(settings, weights, **ours))
+    check_width(model, known_of(opened))
     return opened
+
+
+def on_grid(values: Any, grid: Grid | None, is_flat: bool = True) -> Any:
+    """Results for each row, with the input's own axes, and its coordinates if it is xarray's."""
+    if grid is None:
+        return values
+    if is_flat and len(grid.shape) > 1:
+        values = values.reshape(*grid.shape, *values.shape[1:])
+    if grid.original is None or len(grid.shape) == 1:
+        return values
+    import xarray
+
+    kept = {name: c for name, c in grid.original.items() if set(c.dims) <= set(grid.dims)}
+    return xarray.DataArray(values, kept, (*grid.dims, "cluster")[: values.ndim])
+
+
+def _mapped(data: Source | Lazy, function: RowFunction, threads: int | None) -> Any:
+    with locating(data):
+        return on_grid(map_rows(data, function, threads), known_of(data).grid)
 
 
 def predict(model: Model, data: Source | Lazy, threads: int | None) -> Any:
     work = assign_nanoseconds(*model.solution.centers.shape[::-1])
-    return map_rows(
-        data,
-        RowFunction(functools.partial(fill_labels, model.nearest), (), np.int32, work),
-        threads,
-    )
+    fill = functools.partial(fill_labels, model.nearest)
+    return _mapped(data, RowFunction(fill, (), np.int32, work), threads)
+
+
+def labelling_of(model: Model) -> Callable[[Block, Ints], None]:
+    """Labels the rows that the model was fitted to, with the ties that they kept."""
+    labeller = labeller_of(model.solution.extra, model.space)
+    return labeller.fill if labeller else functools.partial(fill_labels, model.nearest)
 
 
 def fitted_labels(model: Model, data: Source | Lazy) -> Any:
-    """The labels of the rows that the model was fitted to, with the ties that they kept."""
-    labeller = labeller_of(model.solution.extra, model.space)
-    if labeller is None:
-        return predict(model, data, None)
-    return map_rows(data, RowFunction(labeller.fill, (), np.int32, 0), None)
+    work = assign_nanoseconds(*model.solution.centers.shape[::-1])
+    return _mapped(
+        data,
+        RowFunction(
+            labelling_of(model),
+            (),
+            np.int32,
+            work,
+            takes_sparse=model.settings.get("ties") != "keep",
+        ),
+        None,
+    )
 
 
 def transform(model: Model, data: Source | Lazy, threads: int | None) -> Any:
     centers = model.solution.centers
     fill = Ruler(centers, model.space).fill_distances
-    return map_rows(
+    return _mapped(
         data,
         RowFunction(fill, (len(centers),), np.float64, len(centers) + centers.size / 30),
         threads,
     )
 
 
-def single_pass_engine(
-    site: Site, model: Model, data: Source | Lazy, weights: Source | Lazy | None
-) -> Engine:
+def single_pass_engine(site: Site, model: Model, source: Source, weights: Source | None) -> Engine:
     """An engine that keeps nothing, since it is to make one pass."""
-    needs = pass_needs(model.space.n_columns, len(model.solution.sizes), None)._replace(
-        keeps_rows=False
-    )
-    engine = Engine(site, *site.settle(data, weights), needs)
+    needs = pass_needs(model.space.n_columns, len(model.solution.sizes), None)
+    engine = Engine(site, source, weights, needs._replace(keeps_rows=False))
     site.callback(engine.close)
     return engine
+
+
+def settings_of(model: Model) -> Settings:
+    """Settings that read new rows as the model's own were read."""
+    known = ("missing", "nodata", "feature_dim")
+    return Settings(**{name: model.settings[name] for name in known if name in model.settings})
 
 
 def glimpse(model: Model, data: Any) -> Array:
     """A few rows from all over the data."""
     with Site(Budget(), None) as site:
-        engine = single_pass_engine(site, model, open_for(model, data, "error"), None)
-        size = min(preview_size(engine.n_columns), engine.n_rows)
-        return engine.take(sample_numbers(engine.n_rows, size, 0))[0]
+        rows = screened(site, *site.settle(open_for(model, data, settings_of(model)), None)).rows
+        size = min(preview_size(rows.n_columns), rows.n_rows)
+        return single_pass_engine(site, model, rows, None).take(
+            sample_numbers(rows.n_rows, size, 0)
+        )[0]
 
 
-def inertia(model: Model, data: Source | Lazy, weights: Any, settings: Settings) -> float:
+def inertia(model: Model, data: Any, weights: Any, settings: Settings) -> float:
     """The weighted sum of squared distances from the rows to their nearest centres."""
-    opened_weights = None if weights is None else open_weights(weights, settings.absent_chunks)
-    with Site(Budget(settings.memory_limit), settings.n_threads) as site:
-        cost = single_pass_engine(site, model, data, opened_weights).fold(
-            Assigning(model.nearest, Cost())
-        )
+    opened = open_for(model, data, settings, weights)
+    beside = None if weights is None else open_weights(weights, reading_of(settings), opened)
+    with Site(Budget(settings.memory_limit), settings.n_threads) as site, locating(opened, beside):
+        source, beside = site.settle(opened, beside)
+        engine = single_pass_engine(site, model, *screened(site, source.kept_sparse(), beside)[:2])
+        cost = engine.fold(Assigning(model.nearest, Cost()))
     return float(cost / Fraction(model.space.unit) ** 2)

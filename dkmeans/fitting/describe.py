@@ -6,10 +6,11 @@ from dkmeans.algorithms.sample import sample_size
 from dkmeans.engine import Budget, Engine, Site
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import USUAL_DIGITS, divide
+from dkmeans.fitting.opening import reading_of
 from dkmeans.fitting.settings import Settings
 from dkmeans.sources import Source, open_source
-from dkmeans.sources.files import local_path
-from dkmeans.store.run import RunReader
+from dkmeans.sources.places import locate
+from dkmeans.store.reader import RunReader
 
 
 def describe_model(model: Model) -> dict[str, Any]:
@@ -19,6 +20,11 @@ def describe_model(model: Model) -> dict[str, Any]:
         "k": len(solution.sizes),
         "rows": model.n_rows,
         "columns": model.space.n_columns,
+        "features": model.feature_names,
+        "id": model.id_column,
+        "set_aside": model.set_aside,
+        "skipped_rows": model.n_skipped,
+        "movements": None if model.movements is None else model.movements.tolist(),
         "inertia": solution.inertia,
         "total_ss": solution.total,
         "between_ss": max(solution.total - solution.inertia, 0.0),
@@ -34,7 +40,7 @@ def describe_model(model: Model) -> dict[str, Any]:
 
 
 def describe_path(path: str, settings: Settings) -> dict[str, Any]:
-    reader = RunReader(local_path(path))
+    reader = RunReader(locate(path))
     return _describe_run(reader) if reader.exists else _describe_input(path, settings)
 
 
@@ -63,7 +69,7 @@ def _describe_run(reader: RunReader) -> dict[str, Any]:
 
 def _describe_input(path: str, settings: Settings) -> dict[str, Any]:
     """The input's shape, and the plan for a fit of it on this machine. No rows are read."""
-    source = open_source(path, settings.absent_chunks)
+    source = open_source(path, reading_of(settings))
     assert isinstance(source, Source)
     size = sample_size(source.n_rows, source.n_columns, settings.n_clusters)
     with Site(Budget(settings.memory_limit, owns_process=True), settings.n_threads) as site:
@@ -74,9 +80,12 @@ def _describe_input(path: str, settings: Settings) -> dict[str, Any]:
         "kind": "input",
         "rows": source.n_rows,
         "columns": source.n_columns,
+        "features": source.feature_names,
+        "id": source.table and source.table.chosen.id_column,
+        "set_aside": source.table.chosen.set_aside if source.table else {},
         "dtype": source.dtype.name,
         "bytes": source.n_rows * source.row_bytes,
-        "chunk_rows": source.grain if source.tile_bytes else None,
+        "chunk_rows": source.grain if source.tile_bytes and not source.table else None,
         "plan": {
             "k": settings.n_clusters,
             "memory_limit": budget,

@@ -1,7 +1,5 @@
 """The one loop: begin starts, run passes, store checkpoints, and write the labels."""
 
-import functools
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,19 +9,19 @@ from dkmeans.algorithms.lloyd import State
 from dkmeans.algorithms.measure import Labelling, LabellingInto
 from dkmeans.algorithms.nearest import Assigned
 from dkmeans.blocks import Stage, Together
-from dkmeans.fitting.apply import fitted_labels
 from dkmeans.fitting.events import Began, Iterated, Listener
 from dkmeans.fitting.methods import Method
-from dkmeans.fitting.model import Model
+from dkmeans.fitting.model import Model, Solution
+from dkmeans.fitting.opening import Screened
+from dkmeans.fitting.outputs import grid_of
 from dkmeans.fitting.prepare import Prepared
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
-from dkmeans.kernels.arrays import Ints, padded
-from dkmeans.sources import Lazy, Source
+from dkmeans.kernels.arrays import Floats, Ints, padded
 
 if TYPE_CHECKING:
     from dkmeans.fitting.resume import Run
-    from dkmeans.store.arrays import LabelWriter
+    from dkmeans.store.arrays import RowWriter
 
 
 class Loop:
@@ -34,12 +32,14 @@ class Loop:
         settings: Settings,
         run: "Run | None",
         listener: Listener | None,
+        screened: Screened,
     ) -> None:
+        self.screened = screened
         self.prepared, self.method, self.settings = prepared, method, settings
         self.engine, self.run, self.listener = prepared.engine, run, listener
         self.progress = Progress()
         self.label_array: Ints | None = None
-        self.label_writer: LabelWriter | None = None
+        self.label_writer: RowWriter | None = None
         self._last: State | None = None
         self._has_labels = False
         self._n_scored = self._n_assignments = 0
@@ -58,10 +58,12 @@ class Loop:
                 self._tell(
                     "Finding a start" if method.n_starts == 1 else f"Finding start {start + 1}"
                 )
-                progress.running[start] = method.algorithm.start(method.centers(start))
+                progress.running[start] = method.algorithm.start(
+                    self.prepared.ledger.space.allowed(method.centers(start))
+                )
             states = self._advance(sorted(progress.running)[:at_once])
             for start, state in states.items():
-                progress.update(start, state)
+                progress.update(start, state, method.algorithm.rules.renumbers)
             if self.run is not None:
                 self.run.store.save("checkpoint", progress.entry(**self.run.facts))
             for start, state in states.items():
@@ -92,12 +94,14 @@ class Loop:
 
     def _sinks(self) -> list[Stage[Assigned, Any]]:
         sinks: list[Stage[Assigned, Any]] = []
+        if self.engine.source.left_out:  # Labels then have a pass of their own.
+            return sinks
         if self.engine.source.in_memory:
             if self.label_array is None:
                 self.label_array = np.empty(self.engine.n_rows, np.int32)
             sinks.append(LabellingInto(self.label_array))
         if self.run is not None:
-            self.label_writer = self.run.store.label_writer(self.engine.n_rows)
+            self.label_writer = self.run.store.row_writer(grid_of(self.engine.source))
             sinks.append(Labelling(self.label_writer))
         return sinks
 
@@ -114,6 +118,12 @@ class Loop:
         state = state._replace(centers=padded(best.centers), extra=best.extra)
         self.engine.fold(self.method.algorithm.assigning(state, *sinks))
 
+    def _movements(self, best: Solution) -> Floats:
+        space = self.prepared.ledger.space
+        steps = space.points(best.centers) - space.points(space.allowed(padded(self.settings.init)))
+        movements: Floats = np.sqrt(np.einsum("ij,ij->i", steps, steps)) / space.unit
+        return movements
+
     def model(self) -> Model:
         settings, engine, starts, best = (
             self.settings,
@@ -122,6 +132,7 @@ class Loop:
             self.progress.best,
         )
         assert best is not None
+        screened, table = self.screened, engine.source.table
         possible = self._n_assignments * engine.n_rows * settings.n_clusters
         return Model(
             solution=replace(best, stop_reason="few_distinct_rows")
@@ -133,17 +144,12 @@ class Loop:
             feature_names=engine.source.feature_names,
             start_inertias=tuple(inertia for _, inertia in sorted(self.progress.inertias.items())),
             n_rows=engine.n_rows,
-            n_passes=engine.n_reads,
+            n_passes=screened.n_reads + engine.n_reads * (not screened.is_loaded),
+            n_skipped=screened.whole.n_rows - engine.n_rows,
+            id_column=table and table.chosen.id_column,
+            set_aside=table.chosen.set_aside if table else {},
+            movements=None if isinstance(settings.init, str) else self._movements(best),
             sample_size=starts.sample.rows.n_rows if settings.needs_sample else None,
             skipped_share=max(1 - self._n_scored / possible, 0) if possible else 0.0,
             n_distinct=self.method.n_distinct,
         )
-
-    def labels(self, model: Model, opened: Source | Lazy, source: Source) -> Callable[[], Any]:
-        """A function that gives the labels, and that can be pickled with its estimator."""
-        if self.label_array is not None:
-            return functools.partial(np.asarray, self.label_array)
-        if self.run is not None:
-            return self.run.store.labels(lazily=True)
-        counted = opened.with_lengths(source.lengths) if isinstance(opened, Lazy) else opened
-        return functools.partial(fitted_labels, model, counted)

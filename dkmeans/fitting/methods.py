@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dkmeans.algorithms import sparse_starts
 from dkmeans.algorithms.draws import derive_seed
 from dkmeans.algorithms.hartigan import Hartigan
 from dkmeans.algorithms.lloyd import Lloyd, Rules
 from dkmeans.algorithms.minibatch import MiniBatch, OneStep, Schedule
+from dkmeans.algorithms.nearest import position_order
 from dkmeans.algorithms.sample import is_sampled
 from dkmeans.algorithms.search import QUICK_ROWS_EACH, core_size
 from dkmeans.algorithms.second_look import SecondLook
@@ -30,6 +32,19 @@ class _HartiganWithSecondLook(SecondLook, Hartigan):
     pass
 
 
+def has_sparse_kernels(settings: Settings) -> bool:
+    """Whether such a fit can take sparse rows as they are."""
+    return (
+        isinstance(settings, KMeansSettings)
+        and (
+            settings.algorithm != "hartigan"
+            and settings.ties == "lowest"
+            and settings.scale is None
+        )
+        and (not isinstance(settings.init, str) or settings.init in sparse_starts.START_NAMES)
+    )
+
+
 def choose_method(prepared: Prepared, settings: Settings) -> Method:
     if len(prepared.distinct) < settings.n_clusters:
         return _one_centre_a_row(prepared, settings)
@@ -37,17 +52,19 @@ def choose_method(prepared: Prepared, settings: Settings) -> Method:
         return _minibatch(prepared, settings)
     assert isinstance(settings, KMeansSettings)
     is_hartigan = settings.algorithm == "hartigan"
-    has_more = is_sampled(prepared.engine.n_rows, prepared.engine.n_columns, settings.n_clusters)
+    has_more = is_sampled(prepared.engine.n_rows, prepared.engine.source.width, settings.n_clusters)
     tol = settings.tol if has_more and not is_hartigan else 0
     basics = (
         prepared.ledger,
         prepared.shares.pruning,
-        Rules(settings.max_iter, tol, settings.empty, settings.ties),
+        Rules(
+            settings.max_iter, tol, settings.empty, settings.ties, isinstance(settings.init, str)
+        ),
     )
     algorithm = (Hartigan if is_hartigan else Lloyd)(*basics)
     if not isinstance(settings.init, str):
         return Method(algorithm, 1, lambda _: padded(settings.init))
-    if settings.init == "auto" and has_more:
+    if settings.init == "auto" and has_more and not prepared.engine.source.keeps_sparse:
         kind = _HartiganWithSecondLook if is_hartigan else SecondLook
         algorithm = kind(
             *basics, prepared.starts.sample, settings.random_state or 0, prepared.sample.release
@@ -72,6 +89,7 @@ def _one_centre_a_row(prepared: Prepared, settings: Settings) -> Method:
             f"There are only {len(distinct)} distinct rows for {k} clusters, and empty='error'."
         )
     algorithm = Lloyd(prepared.ledger, prepared.shares.pruning, Rules(2, 0, "keep"))
+    distinct = np.asarray(distinct)[position_order(padded(distinct))]
     return Method(
         algorithm, 1, lambda _: padded(distinct[np.arange(k) % len(distinct)]), len(distinct)
     )
@@ -108,7 +126,9 @@ def _minibatch(prepared: Prepared, settings: MiniBatchSettings) -> Method:
         settings.random_state or 0,
         prior_rows,
     )
-    rules = Rules(settings.max_iter, settings.tol, settings.empty)
+    rules = Rules(
+        settings.max_iter, settings.tol, settings.empty, renumbers=isinstance(settings.init, str)
+    )
     algorithm = MiniBatch(ledger, prepared.shares.pruning, rules, schedule, prepared.sample.pool)
     return Method(algorithm, 1, functools.partial(_best_start, prepared, settings))
 

@@ -1,14 +1,14 @@
 """A fitted model, as stored and as used."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dkmeans.algorithms.lloyd import Iteration, State
-from dkmeans.algorithms.nearest import Nearest
+from dkmeans.algorithms.nearest import Nearest, position_order
 from dkmeans.algorithms.space import Space
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.preview import Preview
@@ -33,18 +33,25 @@ class Solution:
     extra: dict[str, Array]  # The algorithm's own.
 
     @classmethod
-    def of(cls, state: State) -> "Solution":
+    def of(cls, state: State, renumbers: bool) -> "Solution":
         clusters, ledger = state.final, state.tally.ledger
         assert state.stop_reason is not None
+        # Labels were written in this order too: see `Nearest.ranks`.
+        order = position_order(state.centers) if renumbers else np.arange(len(state.centers))
+        extra = dict(state.extra)
+        for name in extra.keys() & {"counts", "last_centers"}:
+            extra[name] = extra[name][order]
+        if "kept_labels" in extra:
+            extra["kept_labels"] = np.argsort(order).astype(np.int32)[extra["kept_labels"]]
         return cls(
-            state.centers[:, : ledger.space.n_columns].copy(),
-            clusters.sizes,
-            ledger.unscaled(clusters.about_centers),
-            ledger.unscaled(float(clusters.about_means.sum()) + clusters.between(ledger.space)),
+            state.centers[order, : ledger.space.n_columns],
+            clusters.sizes[order],
+            ledger.unscaled(clusters.about_centers[order]),
+            ledger.unscaled(clusters.total(ledger.space)),
             state.cost,
             state.history,
             state.stop_reason,
-            state.extra,
+            extra,
         )
 
     @property
@@ -97,9 +104,23 @@ class Model:
     sample_size: int | None  # The rows that the start was found on; None if it was given.
     skipped_share: float
     n_distinct: int | None  # Only if there are fewer distinct rows than clusters.
+    n_skipped: int = 0  # Rows with a missing value, which `n_rows` does not count.
+    id_column: str | None = None
+    set_aside: dict[str, str] = field(default_factory=dict)  # A table's other columns, and why.
+    movements: Floats | None = None  # How far each centre is from the one that was given.
     preview: Preview | None = None  # Only in a run store. It is rows, so `save` leaves it out.
 
-    _FACTS = ("settings", "n_rows", "n_passes", "sample_size", "skipped_share", "n_distinct")
+    _FACTS = (
+        "settings",
+        "n_rows",
+        "n_passes",
+        "sample_size",
+        "skipped_share",
+        "n_distinct",
+        "n_skipped",
+        "id_column",
+        "set_aside",
+    )
 
     @cached_property
     def nearest(self) -> Nearest:
@@ -149,6 +170,8 @@ class Model:
         arrays |= {"origin": self.space.origin[columns], "factors": self.space.factors[columns]}
         if self.given_centers is not None:
             arrays["given_centers"] = self.given_centers
+        if self.movements is not None:
+            arrays["movements"] = self.movements
         if self.preview is not None:
             arrays |= prefixed("preview.", self.preview._asdict())
         return Entry(facts | more_facts, arrays)
@@ -164,7 +187,9 @@ class Model:
                 padded(arrays["origin"]),
                 padded(arrays["factors"]),
                 facts["unit"],
+                facts["settings"].get("metric") == "cosine",
             ),
+            movements=arrays.get("movements"),
             given_centers=arrays.get("given_centers"),
             feature_names=tuple(facts["feature_names"]) if facts["feature_names"] else None,
             start_inertias=tuple(facts["start_inertias"]),

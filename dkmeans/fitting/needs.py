@@ -73,9 +73,9 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
     reserved = 16 * sample_size + 4 * n_rows * source.in_memory
     for_core = to_search = 0.0
     if settings.needs_sample:
-        core_rows = core_size(n_columns, k)
+        core_rows = core_size(source.width, k)
         core_rows = sample_size if sample_size <= 2 * core_rows else core_rows
-        for_core = core_rows * (2 * source.row_bytes + 4 * n_columns + 128)
+        for_core = core_rows * (2 * source.row_bytes + 4 * source.width + 128)
         to_search = for_core + 1.25 * least_bytes(replace(source, grain=1, tile_bytes=0), bare)
     # Reading and searching take turns in the same memory.
     least = reserved + max(least_bytes(source, bare), to_search)
@@ -85,7 +85,7 @@ def divide(site: Site, source: Source, settings: Settings, sample_size: int) -> 
 
     sample_bytes = sample_size * source.row_bytes
     for_sample = sample_bytes if sample_bytes <= 0.4 * spare else 0
-    for_memos = min(sample_size * memo_bytes(n_columns, 16), 0.3 * spare) * settings.needs_sample
+    for_memos = min(sample_size * memo_bytes(source.width, 16), 0.3 * spare) * settings.needs_sample
     pruning = _pruning(site, source, settings, 0.8 * (spare - for_sample - for_memos))
     at_once = 1
     if settings.n_init > 1 and not source.is_direct:
@@ -101,6 +101,8 @@ def _pruning(site: Site, source: Source, settings: Settings, room: float) -> Pru
     if not isinstance(settings, KMeansSettings):
         return None  # One pass over all rows has no use for a memo.
     shape = source.n_rows, source.n_columns, settings.n_clusters
+    if source.keeps_sparse:
+        return choose_pruning("lloyd", *shape, 0)
     row_room = room / source.n_rows - (0 if source.is_direct else source.row_bytes)
     if site.client is not None or row_room <= memo_bytes(source.n_columns, 2):
         row_room = math.inf  # Bounds are fitted to the room only where this process holds all rows.

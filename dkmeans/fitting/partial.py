@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.engine import Budget, Site
 from dkmeans.errors import SettingsError
-from dkmeans.fitting.apply import open_for
-from dkmeans.fitting.fit import Fit
+from dkmeans.fitting.apply import check_width
+from dkmeans.fitting.fit import Fit, labels_of
+from dkmeans.fitting.job import Job
 from dkmeans.fitting.loop import Loop
 from dkmeans.fitting.methods import one_step
 from dkmeans.fitting.model import Model
-from dkmeans.fitting.prepare import check_settings, prepare
+from dkmeans.fitting.prepare import check_settings
 from dkmeans.fitting.settings import MiniBatchSettings, Settings
-from dkmeans.sources import open_source, open_weights
 
 
 def _from_model(settings: Settings, earlier: Model) -> Settings:
@@ -31,23 +30,22 @@ def partial_fit(data: Any, weights: Any, settings: MiniBatchSettings, earlier: M
     if settings.checkpoint is not None:
         raise SettingsError("partial_fit takes no checkpoint; call save to keep the model.")
     settings = settings.seeded(earlier.settings["random_state"] if earlier else None)
-    if earlier is None:
-        opened = open_source(data, settings.absent_chunks)
+    with Job(data, weights, settings, features=earlier.feature_names if earlier else None) as job:
+        step: Settings = settings
         extra: dict[str, Any] = {"counts": np.zeros(settings.n_clusters)}
-    else:
-        opened = open_for(earlier, data, settings.absent_chunks)
-        extra = {"counts": earlier.solution.sizes} | earlier.solution.extra
-    opened_weights = None if weights is None else open_weights(weights, settings.absent_chunks)
-    with Site(Budget(settings.memory_limit), settings.n_threads) as site:
-        source, weight_source = site.settle(opened, opened_weights)
         if earlier is None:
-            check_settings(settings, source.n_rows, source.n_columns)
-        step = settings if earlier is None else _from_model(settings, earlier)
-        prepared = prepare(site, source, weight_source, step, None)
-        loop = Loop(prepared, one_step(prepared, step, extra["counts"]), settings, None, None)
+            check_settings(settings, job.settled.rows.n_rows, job.known.n_columns)
+        else:
+            check_width(earlier, job.known)
+            step = _from_model(settings, earlier)
+            extra = {"counts": earlier.solution.sizes} | earlier.solution.extra
+        prepared = job.prepare(step)
+        loop = Loop(
+            prepared, one_step(prepared, step, extra["counts"]), settings, None, None, job.settled
+        )
         loop.iterate()
         loop.write_labels()
-        model = loop.model()
-    model.solution.extra["n_steps"] = np.array(extra.get("n_steps", 0) + 1)
-    model = replace(model, feature_names=(earlier or model).feature_names)
-    return Fit(model, loop.labels(model, opened, source))
+        model = replace(loop.model(), movements=None)
+        model.solution.extra["n_steps"] = np.array(extra.get("n_steps", 0) + 1)
+        model = replace(model, feature_names=(earlier or model).feature_names)
+        return Fit(model, labels_of(job, loop, model))

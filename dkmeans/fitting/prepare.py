@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dkmeans.algorithms.distinct import Distinct, first_distinct
-from dkmeans.algorithms.draws import sample_numbers
+from dkmeans.algorithms.draws import derive_seed, sample_numbers
 from dkmeans.algorithms.sample import Problem, sample_size
 from dkmeans.algorithms.search import core_size
 from dkmeans.algorithms.space import Space, column_factors, space_for
+from dkmeans.algorithms.sparse_starts import SparseStarts
 from dkmeans.algorithms.starts import Starts
 from dkmeans.algorithms.survey import Findings, Survey
 from dkmeans.algorithms.tally import Ledger, column_units
@@ -22,7 +23,7 @@ from dkmeans.fitting.preview import preview_size
 from dkmeans.fitting.sample import Sample
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array, Floats, padded
-from dkmeans.sources import Lazy, Source
+from dkmeans.sources import Source
 
 ORIGIN_ROWS = 33
 _IGNORED_BYTES = 2**18
@@ -41,7 +42,7 @@ class Prepared:
     def glimpse(self) -> Array:
         """A few rows from all over the input."""
         size = min(preview_size(self.engine.n_columns), self.sample.n_rows)
-        return self.sample.take(sample_numbers(self.sample.n_rows, size, 0))[0]
+        return np.asarray(self.sample.take(sample_numbers(self.sample.n_rows, size, 0))[0])
 
 
 def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> None:
@@ -56,6 +57,9 @@ def check_settings(settings: Settings, n_rows: int | None, n_columns: int) -> No
             f"init has shape {settings.init.shape}, but {k} centres of {n_columns} columns are"
             " needed."
         )
+    has_zeros = not (isinstance(settings.init, str) or settings.init.any(axis=1).all())
+    if settings.metric == "cosine" and has_zeros:
+        raise SettingsError("init has a centre of only zeros, which has no direction.")
     if settings.feature_weights is not None and len(settings.feature_weights) != n_columns:
         raise SettingsError(
             f"feature_weights has {len(settings.feature_weights)} values for {n_columns} columns."
@@ -74,7 +78,7 @@ def prepare(
     seed = settings.random_state or 0
     # With given centres, a few rows serve to centre the codes, show k distinct, and be drawn.
     few = min(n_rows, preview_size(n_columns) + 2 * k)
-    size = size or (sample_size(n_rows, n_columns, k) if settings.needs_sample else few)
+    size = size or (sample_size(n_rows, source.width, k) if settings.needs_sample else few)
     size = max(size, min(getattr(settings, "batch_size", 0), n_rows))  # A pool holds a batch.
     shares = divide(site, source, settings, size)
     engine = Engine(site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved)
@@ -96,7 +100,9 @@ def prepare(
 
     probe, probe_weights = sample.take(np.arange(0, size, max(size // (ORIGIN_ROWS + 2 * k), 1)))
     space = space_of(probe[:: -(-len(probe) // ORIGIN_ROWS)], found, n_rows, settings)
-    whole = Problem(engine, Ledger(space, n_rows, found.values, found.weights), sample.hold)
+    whole = Problem(
+        engine, Ledger(space, n_rows, found.values, found.weights), sample.hold, source.keeps_sparse
+    )
     on_sample = replace(whole, rows=sample)
     distinct = probe[first_distinct(probe, probe_weights, space.factors, k)]
     if len(distinct) < k:
@@ -105,7 +111,7 @@ def prepare(
         _, distinct, distinct_weights = engine.fold(Distinct(k, space.factors))
         if len(distinct) == k and isinstance(settings.init, str):
             on_sample = _varied_sample(whole, distinct, distinct_weights, seed)
-    starts = Starts(whole, on_sample, distinct)
+    starts = (SparseStarts if source.keeps_sparse else Starts)(whole, on_sample, distinct)
     return Prepared(
         engine, whole.ledger, shares, _fingerprint(source, found), distinct, starts, sample
     )
@@ -113,7 +119,7 @@ def prepare(
 
 def space_of(typical: Array, found: Findings, n_rows: int, settings: Settings) -> Space:
     lows, highs = found.values.lows, found.values.highs
-    if not isinstance(settings.init, str):
+    if not isinstance(settings.init, str) and settings.metric != "cosine":
         lows, highs = (
             np.minimum(lows, settings.init.min(axis=0)),
             np.maximum(highs, settings.init.max(axis=0)),
@@ -121,7 +127,8 @@ def space_of(typical: Array, found: Findings, n_rows: int, settings: Settings) -
     feature_weights = (
         np.ones(len(lows)) if settings.feature_weights is None else settings.feature_weights
     )
-    return space_for(typical, lows, highs, column_factors(n_rows, found.moments, feature_weights))
+    space = space_for(typical, lows, highs, column_factors(n_rows, found.moments, feature_weights))
+    return replace(space, is_spherical=True) if settings.metric == "cosine" else space
 
 
 def _varied_sample(whole: Problem, distinct: Array, weights: Floats, seed: int) -> Problem:
@@ -132,12 +139,15 @@ def _varied_sample(whole: Problem, distinct: Array, weights: Floats, seed: int) 
     return whole.of(np.concatenate([distinct, rows]), np.concatenate([weights, row_weights]))
 
 
-def fingerprint_of(site: Site, data: Source | Lazy, weights: Source | Lazy | None) -> str:
+def fingerprint_of(site: Site, source: Source, weights: Source | None) -> str:
     """Read the input afresh, for its fingerprint alone."""
     survey = Survey(wants_digest=True, wants_moments=False)
-    with closing(Engine(site, *site.settle(data, weights), Needs(0, keeps_rows=False))) as engine:
+    with closing(Engine(site, source, weights, Needs(0, keeps_rows=False))) as engine:
         return _fingerprint(engine.source, survey.finalise(engine.fold(survey)))
 
 
 def _fingerprint(source: Source, found: Findings) -> str:
-    return f"{source.n_rows}x{source.n_columns}-" + "".join(f"{word:016x}" for word in found.digest)
+    """The values and weights; and the names, shape and missing rows that a result shows too."""
+    mark = f"{source.n_rows}x{source.n_columns}-" + "".join(f"{w:016x}" for w in found.digest)
+    shown = source.feature_names, source.grid and source.grid.shape, source.left_out
+    return f"{mark}-{derive_seed(*shown):016x}" if any(shown) else mark

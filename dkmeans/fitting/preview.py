@@ -24,7 +24,7 @@ class Preview(NamedTuple):
 
 
 def preview_size(n_columns: int) -> int:
-    return min(max(2**20 // n_columns, 256), 2048)
+    return min(max(2**20 // n_columns, min(2**22 // n_columns, 256), 16), 2048)
 
 
 def preview_of(rows: Array, nearest: Nearest) -> Preview:

@@ -34,12 +34,12 @@ class Progress:
         )
         return len(first.history) if first else 0
 
-    def update(self, start: int, state: State) -> None:
+    def update(self, start: int, state: State, renumbers: bool) -> None:
         if state.stop_reason is None:
             self.running[start] = state
             return
         del self.running[start]
-        solution = Solution.of(state)
+        solution = Solution.of(state, renumbers)
         self.inertias[start] = solution.inertia
         if self.best is None or (solution.cost, start) < (self.best.cost, self.best_start):
             self.best, self.best_start = solution, start

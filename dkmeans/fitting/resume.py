@@ -1,19 +1,17 @@
 """Decide what a run store means for a job: done already, resume, begin, or refuse."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from dkmeans.errors import InputError, StoreError
 from dkmeans.fitting.settings import Kind, Settings
-from dkmeans.sources import Lazy, Source
-from dkmeans.sources.files import local_path, stamp
+from dkmeans.sources import Reading
+from dkmeans.sources.files import stamp
+from dkmeans.sources.places import locate
 from dkmeans.store.records import Entry
-from dkmeans.store.run import RunWriter
-
-
-def input_paths(*inputs: Source | Lazy | None) -> list[Path]:
-    return [path for given in inputs if isinstance(given, Source) for path in given.paths]
+from dkmeans.store.writer import RunWriter
 
 
 class Run:
@@ -22,16 +20,17 @@ class Run:
     def __init__(
         self,
         settings: Settings,
-        data: Source | Lazy,
-        weights: Source | Lazy | None,
+        paths: Sequence[Path],
+        all_in_files: bool,
+        reading: Reading,
         fingerprint_now: Callable[[], str],
     ) -> None:
         assert settings.checkpoint is not None
-        self._paths, self._fingerprint_now = input_paths(data, weights), fingerprint_now
-        self.store = RunWriter(local_path(settings.checkpoint), self._paths)
-        self._all_in_files = all(input_paths(x) for x in (data, weights) if x is not None)
+        self._all_in_files, self._fingerprint_now = all_in_files, fingerprint_now
+        self._stamp_now = functools.partial(stamp, paths, reading)
+        self._stamp = self._stamp_now()
+        self.store = RunWriter(locate(settings.checkpoint), paths)
         self._overwrite, self._has_seed = settings.overwrite, settings.random_state is not None
-        self._stamp = stamp(self._paths)
         self._settings: dict[str, Any] | None = None  # Of the fit, once it has claimed the store.
         self.fingerprint: str | None = None
         self.chooses_k = False  # If so, a fit whose k was chosen too may be replaced unasked.
@@ -73,9 +72,9 @@ class Run:
         if self._overwrite:
             return False
         changes = [
-            f"{name}={theirs.get(name)!r}, not {ours!r}"
-            for name, ours in settings.items()
-            if theirs.get(name) != ours
+            f"{name}={theirs.get(name)!r}, not {settings.get(name)!r}"
+            for name in settings | theirs
+            if theirs.get(name) != settings.get(name)
             and (name != "random_state" or self._has_seed)
             and (name != "n_clusters" or not self.chooses_k)
         ]
@@ -123,7 +122,7 @@ class Run:
 
     def final_stamp(self) -> str | None:
         """The stamp to store. Files may have been touched during the job, but not changed."""
-        now = stamp(self._paths)
+        now = self._stamp_now()
         if now != self._stamp:
             try:
                 is_same = self._fingerprint_now() == self.fingerprint

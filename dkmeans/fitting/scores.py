@@ -16,6 +16,7 @@ from dkmeans.blocks import Needs
 from dkmeans.engine import Budget, Engine, Gathered, Site
 from dkmeans.errors import InputError
 from dkmeans.fitting.needs import pass_needs
+from dkmeans.fitting.opening import locating, reading_of, screened
 from dkmeans.fitting.prepare import ORIGIN_ROWS, check_settings, space_of
 from dkmeans.fitting.settings import Settings
 from dkmeans.kernels.arrays import Array
@@ -31,7 +32,8 @@ def silhouette_needs(n_columns: int, n_clusters: int) -> Needs:
 
 
 def _engine(site: Site, data: Source | Lazy, labels: Labels, needs: Needs) -> Engine:
-    engine = Engine(site, *site.settle(data, labels.numbers, "The labels have"), needs)
+    numbered = site.settle(data, labels.numbers, "The labels have")
+    engine = Engine(site, *screened(site, *numbered, checks_weights=False)[:2], needs)
     site.callback(engine.close)
     return engine
 
@@ -41,9 +43,12 @@ def labelled(
     data: Any, given: Any, settings: Settings, meets_rows: bool = False
 ) -> Iterator[tuple[Labelled, Array]]:
     """The rows with their labels, and each cluster's name. Silhouettes need `meets_rows`."""
-    opened = open_source(data, settings.absent_chunks)
-    labels = open_labels(given, settings.absent_chunks)
-    with Site(Budget(settings.memory_limit), settings.n_threads) as site:
+    reading = reading_of(settings, truth=given)
+    opened = open_source(data, reading)
+    labels = open_labels(given, reading, opened)
+    if not meets_rows:  # Sums of squares are about the plain means, of unit rows too.
+        settings = settings.model_copy(update={"metric": "euclidean"})
+    with Site(Budget(settings.memory_limit), settings.n_threads) as site, locating(opened):
         engine = _engine(site, opened, labels, Needs(_CENSUS_BYTES, work_per_row=10))
         n_rows, n_columns = engine.n_rows, engine.n_columns
         check_settings(settings, None, n_columns)

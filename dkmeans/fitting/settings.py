@@ -5,6 +5,7 @@ This module is loaded for `dkmeans --help`, so it imports NumPy and Dask only wh
 
 import difflib
 import hashlib
+import math
 import operator
 import os
 import secrets
@@ -22,21 +23,41 @@ from pydantic import (
 )
 
 from dkmeans.errors import SettingsError
+from dkmeans.fitting.csv_settings import CsvSettings
 
 MAX_CLUSTERS = 2**20
 StartName = Literal["auto", "k-means++", "k-means||", "random", "partition", "box"]
 START_NAMES: tuple[str, ...] = get_args(StartName)
-# These decide where work runs and how long it takes, never the result.
+# These decide where work runs, or which values are read, and a hash of those is in the identity.
 _NOT_IN_IDENTITY = (
     "absent_chunks",
+    "columns",
+    "exclude",
+    "id_column",
+    "csv",
     "checkpoint",
     "overwrite",
     "memory_limit",
     "n_threads",
 )
 # These say how rows are read and measured, whatever is then done with them.
-_MEASURING = ("scale", "feature_weights", "random_state")
-_READING = (*_MEASURING, *_NOT_IN_IDENTITY)
+MEASURING = (
+    "scale",
+    "feature_weights",
+    "metric",
+    "missing",
+    "nodata",
+    "feature_dim",
+    "random_state",
+)
+# These are in the identity only where they are not the default.
+_RARE = ("metric", "missing", "nodata", "feature_dim")
+# These say how a fitted model reads new rows.
+APPLYING = (
+    "columns", "exclude", "id_column", "csv", "feature_dim", "missing", "nodata", "absent_chunks",
+    "memory_limit", "n_threads",
+)  # fmt: skip
+_READING = (*MEASURING, *_NOT_IN_IDENTITY)
 
 
 def _whole(value: Any) -> int:
@@ -85,11 +106,33 @@ class Settings(BaseModel):
             "What becomes of a centre with no rows; relocate moves it to the worst-served row."
         ),
     )
+    metric: Literal["euclidean", "cosine"] = Field(
+        default="euclidean", description="With cosine, rows and centres are scaled to length 1."
+    )
     scale: Literal["standard"] | None = Field(
         default=None, description="Measure distances between z-scores."
     )
     feature_weights: Any = Field(
         default=None, description="A weight for each column's squared difference."
+    )
+    columns: tuple[str, ...] | None = Field(
+        default=None,
+        min_length=1,
+        description="The columns to cluster. By default, the numeric ones.",
+    )
+    exclude: tuple[str, ...] | None = Field(default=None, description="Columns to leave out.")
+    id_column: str | None = Field(
+        default=None, description="The column to write beside the labels. By default, one named id."
+    )
+    csv: CsvSettings | None = None
+    feature_dim: str | int | None = Field(
+        default=None, description="The band axis of an image, by name or position."
+    )
+    missing: Literal["error", "skip"] = Field(
+        default="error", description="With skip, a row with a missing value gets the label -1."
+    )
+    nodata: float | None = Field(
+        default=None, description="A value that means missing. Its rows are skipped."
     )
     absent_chunks: Literal["error", "fill"] = Field(
         default="error",
@@ -141,6 +184,18 @@ class Settings(BaseModel):
             raise ValueError("should lie between 0 and 1e12, and not all be zero")
         return weights
 
+    @field_validator("columns", "exclude", mode="before")
+    @classmethod
+    def _names(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else value
+
+    @field_validator("scale", "feature_weights")
+    @classmethod
+    def _not_with_cosine(cls, value: Any, known: ValidationInfo) -> Any:
+        if value is not None and known.data.get("metric") == "cosine":
+            raise ValueError("should be None with metric='cosine', which keeps rows' directions")
+        return value
+
     @field_validator("random_state", mode="before")
     @classmethod
     def _seed(cls, value: Any) -> Any:
@@ -186,6 +241,11 @@ class Settings(BaseModel):
             values["init"] = f"centres {hashlib.sha256(self.init.tobytes()).hexdigest()[:32]}"
         if self.feature_weights is not None:
             values["feature_weights"] = self.feature_weights.tolist()
+        for name in _RARE:
+            if values[name] == Settings.model_fields[name].default:
+                del values[name]
+        if self.nodata is not None and math.isnan(self.nodata):  # NaN would never equal itself.
+            values |= {"nodata": None, "missing": "skip"}
         return values | {"method": self.method}
 
 
@@ -215,6 +275,13 @@ class KMeansSettings(Settings):
         default="lowest",
         description="Whether a tied row takes the lowest index, or keeps its cluster.",
     )
+
+    @field_validator("algorithm")
+    @classmethod
+    def _on_a_sphere(cls, value: str, known: ValidationInfo) -> str:
+        if value == "hartigan" and known.data.get("metric") == "cosine":
+            raise ValueError("should be another with metric='cosine'")
+        return value
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {
@@ -254,68 +321,6 @@ class MiniBatchSettings(Settings):
 METHODS: dict[str, type[Settings]] = {
     kind.method: kind for kind in (KMeansSettings, MiniBatchSettings)
 }
-SampleSize = Literal["auto"] | int | None
-CHOICE_REFS = 20  # A choice rests on large differences in the gap, so it needs fewer references.
-
-
-class Sampling(BaseModel):
-    model_config = Settings.model_config
-
-    sample_size: SampleSize = Field(
-        default="auto", description="The rows to compare: auto, a number, or all."
-    )
-
-    @field_validator("sample_size", mode="before")
-    @classmethod
-    def _size(cls, value: Any) -> Any:
-        if value is None or (isinstance(value, str) and value in ("auto", "all")):
-            return None if value == "all" else value
-        value = int(value) if isinstance(value, str) and value.isdecimal() else value
-        if not hasattr(value, "__index__") or value < 16:
-            raise ValueError("should be auto, a whole number from 16 up, or None (all)")
-        return operator.index(value)
-
-
-class SweepSettings(Sampling):
-    """What a sweep over k is asked for."""
-
-    k_max: Whole = Field(default=10, ge=1, le=2**16, description="The largest k to try.")
-    k_min: Whole = Field(default=1, ge=1, description="The smallest k to try.")
-    k_step: Whole = Field(default=1, ge=1, description="The step from one k to the next.")
-    n_refs: Whole = Field(
-        default=100, ge=2, le=10**5, description="The number of reference samples."
-    )
-    reference: Literal["pca", "box"] = Field(
-        default="pca",
-        description="Lay the references' box along the principal components, or the columns.",
-    )
-    rule: Literal["tibshirani", "firstSEmax", "globalSEmax", "firstmax", "globalmax"] = Field(
-        default="tibshirani", description="The classic rule to report beside the recommendation."
-    )
-
-    @field_validator("k_min")
-    @classmethod
-    def _in_order(cls, value: int, known: ValidationInfo) -> int:
-        if value > known.data.get("k_max", value):
-            raise ValueError(f"should be at most k_max, {known.data['k_max']}")
-        return value
-
-    @property
-    def ks(self) -> range:
-        return range(self.k_min, self.k_max + 1, self.k_step)
-
-    @property
-    def ladder(self) -> list[int]:
-        """The k that are fitted. One cluster always is, as the measure of any structure."""
-        return sorted({1, *self.ks})
-
-    def identity(self, settings: Settings) -> dict[str, Any]:
-        """What a stored sweep must share with this one to be built on."""
-        measuring = settings.identity()
-        own = self.model_dump(exclude={"k_max", "n_refs", "rule"})
-        return own | {name: measuring[name] for name in _MEASURING}
-
-
 Kind = TypeVar("Kind", bound=Settings)
 Validated = TypeVar("Validated", bound=BaseModel)
 
@@ -326,7 +331,7 @@ def validate(kind: type[Validated], **values: Any) -> Validated:
         return kind(**values)
     except ValidationError as error:
         problems = (
-            f"{problem['loc'][0]}"
+            f"{problem['loc'][-1 if problem['loc'][0] == 'csv' else 0]}"
             f" {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}, not"
             f" {problem['input']!r:.80}."
             for problem in error.errors()

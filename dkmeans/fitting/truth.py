@@ -4,11 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dkmeans.algorithms.crosstab import CrossTab
 from dkmeans.errors import InputError, StoreError
 from dkmeans.fitting.scores import cross_tabulate
 from dkmeans.fitting.settings import Settings
-from dkmeans.sources.labels import open_labels
-from dkmeans.store.run import RunReader, RunWriter
+from dkmeans.sources import Reading
+from dkmeans.sources.labels import Labels, open_labels
+from dkmeans.store.reader import RunReader
+from dkmeans.store.writer import RunWriter
 
 _MAX_CLASSES = 1000
 
@@ -30,13 +33,16 @@ class Agreement(NamedTuple):
         return pd.DataFrame(counts, self.classes, self.clusters)
 
 
-def agreement_with(reader: RunReader, truth: Any, settings: Settings | None = None) -> Agreement:
-    settings = settings or Settings()
+def agreement_with(reader: RunReader, classes: Labels, settings: Settings) -> Agreement:
+    """Rows that the fit left out are left out here too."""
     labels = reader.labels(lazily=True)() if reader.result() else None
     if labels is None:
         raise StoreError(f"{reader.root} has no labels to compare with the classes.")
-    classes = open_labels(truth, settings.absent_chunks)
-    table = cross_tabulate(classes, open_labels(labels), settings)
+    table = cross_tabulate(classes, open_labels(labels, Reading()), settings)
+    if table.column_values[0] == -1:
+        kept = table.columns > 0
+        cut = table.rows[kept], table.columns[kept] - 1, table.counts[kept]
+        table = CrossTab(table.row_values, table.column_values[1:], *cut)
     if len(table.row_values) > _MAX_CLASSES:
         raise InputError(
             f"--truth has {len(table.row_values):,} classes; the limit is {_MAX_CLASSES:,}."
@@ -48,8 +54,8 @@ def agreement_with(reader: RunReader, truth: Any, settings: Settings | None = No
     return Agreement(table.adjusted_rand(), names, table.column_values.tolist(), cells)
 
 
-def store_agreement(store: RunWriter, truth: Any, settings: Settings) -> Agreement:
-    agreement = agreement_with(store, truth, settings)
+def store_agreement(store: RunWriter, classes: Labels, settings: Settings) -> Agreement:
+    agreement = agreement_with(store, classes, settings)
     store.amend_result(truth=agreement._asdict())
     return agreement
 

@@ -33,7 +33,7 @@ class Panel(NamedTuple):
     codes: Codes  # Negated.
     half_squares: Singles  # Infinite in the slot that pads an odd count.
     centers: Floats
-    labels: Ints  # The cluster in each slot.
+    labels: Ints  # Of each slot's cluster. The lowest wins a tie.
     factors: Floats
     plan: Ints
     group_shift: int

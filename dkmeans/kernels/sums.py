@@ -71,7 +71,7 @@ def peel(value: Vec, unit: float) -> Any:
 
 
 @inline
-def _scalar_digits(value: float, digits: Digits, first: int) -> Vec:
+def scalar_digits(value: float, digits: Digits, first: int) -> Vec:
     """LANES digits of one number at once."""
     scales = digits.scalar_scales
     down_to_here = rint(load(scales, first, LANES) * value)
@@ -112,9 +112,9 @@ def _move(
     for first in range(0, n_scalars, LANES):
         if first == digits.n_square_digits:
             gained = lost = weight
-        add_into(totals, joins + at + first, _scalar_digits(gained, digits, first))
+        add_into(totals, joins + at + first, scalar_digits(gained, digits, first))
         if old >= 0:
-            add_into(totals, leaves + at + first, 0 - _scalar_digits(lost, digits, first))
+            add_into(totals, leaves + at + first, 0 - scalar_digits(lost, digits, first))
     totals[np.uint64(new), np.uint64(at + n_scalars)] += 1
     if old >= 0:
         totals[np.uint64(old), np.uint64(at + n_scalars)] -= 1

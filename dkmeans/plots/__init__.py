@@ -3,7 +3,7 @@
 The curves take what `gap_statistic` or `choose_k` returns, and the others a fitted model.
 """
 
-from dkmeans.plots.cells import clusters
+from dkmeans.plots.cells import clusters, label_map
 from dkmeans.plots.curves import calinski_harabasz, elbow, gap, reference, silhouette
 from dkmeans.plots.summaries import convergence, cross_tabulation, profiles, sizes
 
@@ -14,6 +14,7 @@ __all__ = [
     "cross_tabulation",
     "elbow",
     "gap",
+    "label_map",
     "profiles",
     "reference",
     "silhouette",

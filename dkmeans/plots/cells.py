@@ -11,6 +11,7 @@ from dkmeans.kernels.arrays import Floats
 from dkmeans.plots.style import canvas, colours, model_of, preview_for
 
 _MOST_NUMBERED = 40
+_MOST_PIXELS = 1000  # On a side.
 _FAR = 100 * np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])  # They close the outer cells.
 
 
@@ -75,4 +76,14 @@ def clusters(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
         ax.set_title(title, size=9)
     elif space.n_columns == 1:
         ax.set_yticks([])
+    return ax
+
+
+def label_map(labels: Any, ax: Axes | None = None) -> Axes:
+    """An image's labels, thinned to a screen's worth. Of a stack, the first image is drawn."""
+    image = labels[(0,) * (labels.ndim - 2)]
+    step, (height, width) = -(-max(image.shape) // _MOST_PIXELS), image.shape
+    shown, ax = np.asarray(image[::step, ::step]), canvas(ax, "", "")
+    shades = np.vstack([colours(int(shown.max()) + 1), np.zeros(4)])  # The last is for -1.
+    ax.imshow(shades[shown], interpolation="nearest", extent=(0, width, height, 0))
     return ax

@@ -17,10 +17,13 @@ from dkmeans import __version__, plots
 from dkmeans.errors import StoreError
 from dkmeans.fitting.describe import describe_model
 from dkmeans.fitting.model import Model
+from dkmeans.fitting.settings import Settings
 from dkmeans.fitting.stored import open_run, stored_model
 from dkmeans.fitting.truth import Agreement, agreement_with, stored_agreement
 from dkmeans.plots.style import SIZE
-from dkmeans.sources.files import local_path, replacing
+from dkmeans.sources import Reading
+from dkmeans.sources.labels import open_labels
+from dkmeans.sources.places import locate, open_bytes, replacing
 from dkmeans.sweep.results import Choice, stored_gap
 
 _MARK = '<meta name="generator" content="dkmeans'
@@ -71,7 +74,7 @@ def write_report(
     overwrite: bool = False,
 ) -> None:
     """Write a run's report. Only an earlier report is replaced without `overwrite`."""
-    reader, target = open_run(run), local_path(output)
+    reader, target = open_run(run), locate(output)
     if target.exists() and not (target.is_file() and (overwrite or _is_report(target))):
         raise StoreError(
             f"{output} exists and is not a dkmeans report. Pass --overwrite to replace a file, or"
@@ -79,7 +82,10 @@ def write_report(
         )
     gap = stored_gap(reader)
     model = stored_model(reader) if gap is None or reader.result() else None
-    agreement = stored_agreement(reader) if truth is None else agreement_with(reader, truth)
+    agreement = stored_agreement(reader)
+    if truth is not None:
+        agreement = agreement_with(reader, open_labels(truth, Reading()), Settings())
+    labels = reader.labels(lazily=True)() if model else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dkmeans.report", "."),
         autoescape=True,
@@ -97,12 +103,13 @@ def write_report(
         facts=model and describe_model(model),
         profile=model and _profile(model),
         agreement=agreement,
+        label_map=labels if labels is not None and labels.ndim > 1 else None,
         crossed=agreement and _crossed(agreement),
     )
-    with replacing(target) as draft:
-        draft.write_text(page, "utf-8")
+    with replacing(target) as file:
+        file.write(page.encode())
 
 
 def _is_report(path: Path) -> bool:
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         return _MARK.encode() in file.read(512)

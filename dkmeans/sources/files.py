@@ -1,4 +1,4 @@
-"""Paths and globs, and a cheap sign that files have not changed."""
+"""Globs and folders, what kind each file is, and a cheap sign that files have not changed."""
 
 import glob
 import hashlib
@@ -6,63 +6,134 @@ import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from dkmeans.errors import InputError
+from dkmeans.sources.places import Location, is_remote, locate, open_bytes, remote
+
+_KINDS = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "text": (".csv", ".tsv"),
+    "npy": (".npy",),
+    "hdf5": (".h5", ".hdf5", ".he5"),
+    "netcdf": (".nc", ".nc4"),
+}
+_MAGIC = {b"PAR1": "parquet", b"\x93NUM": "npy", b"\x89HDF": "hdf5", b"CDF\x01": "netcdf"}
+_COMPRESSED = (".gz", ".bz2", ".zst")
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "created")
 
 
-def local_path(path: str | os.PathLike[str]) -> Path:
-    if re.match(r"[A-Za-z][\w+.-]+://", os.fspath(path)):
-        raise InputError(
-            f"URLs are not supported; {os.fspath(path).partition('://')[0]}:// is not a path."
-        )
-    return Path(path).expanduser()
+class File(NamedTuple):
+    path: Path
+    kind: str  # "zarr", or one of _KINDS.
+    root: Path  # The folder that was named, or what a glob's matches have in common.
+    named: Path  # What was named or matched: the file, or a folder that holds it.
+    inner: str = ""  # An array's name within the file.
 
 
-def _natural_order(name: str) -> list[str | int]:
-    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", name))]
+def are_paths(data: Any) -> bool:
+    listed = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(item, str | os.PathLike) for item in listed)
 
 
-def expand(pattern: str | os.PathLike[str]) -> list[Path]:
-    """The path itself, or a glob's matches with part-2 before part-10."""
-    path = local_path(pattern)
-    if os.path.exists(path):
-        return [path]
-    matches = sorted(glob.glob(str(path), recursive=True), key=_natural_order)
+def list_files(data: Any) -> list[File]:
+    """The files of a path, folder or glob, or of each of a list of them in turn."""
+    listed = data if isinstance(data, list | tuple) else [data]
+    return [file for pattern in listed for file in _expand(pattern)]
+
+
+def _natural_order(path: Path) -> list[str | int]:
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def _expand(pattern: Location) -> Iterator[File]:
+    path = locate(pattern)
+    if path.exists():
+        yield from _files_at(path, path)
+        return
+    for holder in path.parents:
+        if (kind := _kind_by_name(holder)) in ("hdf5", "netcdf") and holder.is_file():
+            yield File(holder, kind, holder, holder, str(path)[len(str(holder)) + 1 :])
+            return
+    if not glob.has_magic(str(path)):
+        raise InputError(f"{path} does not exist.")
+    root = next(folder for folder in path.parents if not glob.has_magic(str(folder)))
+    found = root.glob(str(path)[len(str(root)) + 1 :] if str(root) != "." else str(path))
     matches = [
-        match for match in matches if not (Path(match) / "dkmeans" / "records").exists()
-    ]  # Runs.
+        match
+        for match in sorted(found, key=_natural_order)
+        if not _is_hidden(match, root) and not _is_run(match)
+    ]
     if not matches:
-        is_glob = glob.escape(str(path)) != str(path)
-        raise InputError(f"No file matches {path}." if is_glob else f"{path} does not exist.")
-    return [Path(match) for match in matches]
+        raise InputError(f"No file matches {path}.")
+    for match in matches:
+        yield from _files_at(match, root)
 
 
-def stamp(paths: Iterable[Path]) -> str:
-    """A digest of the names, sizes and times of every file at or under these paths."""
-    digest = hashlib.sha256()
-    for path in paths:
-        found = (
-            os.path.join(folder, name)
-            for folder, _, names in os.walk(path, followlinks=True)
-            for name in names
+def _is_hidden(path: Path, root: Path) -> bool:
+    """Writers keep their own files, such as _SUCCESS, under these names. A Hive key is not one."""
+    return any(name[0] in "._" and "=" not in name for name in path.parts[len(root.parts) :])
+
+
+def _is_run(path: Path) -> bool:
+    return not _kind_by_name(path) and (path / "dkmeans" / "zarr.json").exists()
+
+
+def _kind_by_name(path: Path) -> str | None:
+    name = path.name.lower()
+    name = name.rpartition(".")[0] if name.endswith(_COMPRESSED) else name
+    return next((kind for kind, endings in _KINDS.items() if name.endswith(endings)), None)
+
+
+def _kind_by_content(path: Path) -> str | None:
+    with open_bytes(path) as file:
+        return _MAGIC.get(file.read(4))
+
+
+def _files_at(path: Path, root: Path) -> list[File]:
+    if path.is_file():
+        return [File(path, _kind_by_name(path) or _kind_by_content(path) or "text", root, path)]
+    if not path.is_dir():
+        raise InputError(f"{path} is neither a regular file nor a folder. Save it to a file first.")
+    if any((path / mark).exists() for mark in _ZARR_MARKS):
+        return [File(path, "zarr", root, path)]
+    if (path / "_delta_log").exists() or any(path.glob("metadata/*.metadata.json")):
+        raise InputError(
+            f"{path} is a Delta or Iceberg table, whose files may hold rows that were deleted."
+            " Export it to plain Parquet first."
         )
-        for file in sorted(found) or [str(path)]:
-            status = os.stat(file)
-            digest.update(
-                repr((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
-            )
+    files = [
+        File(file, kind, root, path)
+        for file in sorted(_under(path), key=_natural_order)
+        if not _is_hidden(file, path)
+        if (kind := _kind_by_name(file) or (not file.suffix and _kind_by_content(file)))
+    ]
+    if not files:
+        raise InputError(f"{path} is not a zarr array, and has no Parquet, CSV or .npy files.")
+    return files
+
+
+def _under(path: Path) -> dict[Path, Any]:
+    """Every file at or under a path. For a URL, each comes with what the store says of it."""
+    if is_remote(path):
+        files, name = remote(path)
+        found = files.find(name, detail=True)
+        return {path / key[len(name) :].lstrip("/"): info for key, info in found.items()}
+    walk = os.walk(path, followlinks=True)
+    return dict.fromkeys([Path(folder, n) for folder, _, names in walk for n in names] or [path])
+
+
+def stamp(paths: Iterable[Path], reading: object) -> str:
+    """A digest of how the input is read, and of the names, sizes and times of all its files."""
+    digest = hashlib.sha256(repr(reading).encode())
+    for path in paths:
+        for file, info in sorted(_under(path).items(), key=lambda pair: str(pair[0])):
+            if info is None:
+                status = file.stat()
+                signs: Any = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            else:  # With no version, it can never be taken as unchanged.
+                signs = [info[key] for key in _VERSION_KEYS if info.get(key)] or uuid.uuid4()
+            digest.update(repr((str(file.absolute()), signs)).encode())
     return digest.hexdigest()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the path's place only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

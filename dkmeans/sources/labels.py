@@ -9,7 +9,8 @@ import numpy as np
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
 from dkmeans.sources.opening import open_weights
-from dkmeans.sources.source import Lazy, Source
+from dkmeans.sources.reading import Reading
+from dkmeans.sources.source import Lazy, Source, known_of
 
 
 class Labels(NamedTuple):
@@ -22,9 +23,15 @@ class Labels(NamedTuple):
         return values.astype(np.int64) if (values % 1 == 0).all() else values
 
 
-def open_labels(labels: Any, absent_chunks: str = "error") -> Labels:
-    """Open a vector of labels, or the path of one. A list of strings is a list of labels."""
-    names = None
+def open_labels(labels: Any, reading: Reading, beside: Source | Lazy | None = None) -> Labels:
+    """Open labels, their path, or a column of `beside`. A list of strings is a list of labels."""
+    names, table = None, beside and known_of(beside).table
+    if table and isinstance(labels, str) and labels in table.names:
+        if isinstance(beside, Source):
+            from dkmeans.sources.tables.classes import classes_in
+
+            return Labels(*classes_in(table, labels))
+        labels = table.frame[labels]
     if hasattr(labels, "to_dask_array"):
         labels = labels.to_dask_array()
     if hasattr(labels, "map_blocks") and labels.dtype.kind not in "biuf":
@@ -35,7 +42,7 @@ def open_labels(labels: Any, absent_chunks: str = "error") -> Labels:
         is_plain = labels.dtype.kind in "biuf" and not (np.abs(labels, dtype=float) >= 2**53).any()
         if labels.ndim == 1 and not is_plain:
             labels, names = _numbered(labels)
-    return Labels(open_weights(labels, absent_chunks, "the labels"), names)
+    return Labels(open_weights(labels, reading, beside, "the labels"), names)
 
 
 def _numbered(labels: Array) -> tuple[Array, Array]:

@@ -1,133 +1,131 @@
 """Recognise what the user passed, and open it."""
 
-import math
-import os
-import sys
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from dkmeans.errors import InputError, InputTypeError
-from dkmeans.sources.files import expand
+from dkmeans.errors import InputError
+from dkmeans.sources.arrays import is_instance, numbers_in, of_cube, of_cubes
+from dkmeans.sources.files import File, are_paths, list_files
 from dkmeans.sources.npy import open_npy
-from dkmeans.sources.source import (
-    Lazy,
-    Source,
-    check_shape,
-    concatenate,
-    kernel_dtype,
-    one_part,
-    refuse_masked,
-)
+from dkmeans.sources.rasters import Cube
+from dkmeans.sources.reading import Reading
+from dkmeans.sources.source import Lazy, Source, concatenate, known_of
+
+_TABLE_KINDS = ("parquet", "text")
+_PLAIN = Reading()
 
 
-def _is(value: Any, module: str, name: str) -> bool:
-    """isinstance, without importing a library that the caller has not."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))
-
-
-def open_source(
-    data: Any, absent_chunks: str = "error", columns: Sequence[str] | None = None
-) -> Source | Lazy:
-    """Open a matrix. A table with named columns gives `columns`, if stated, in that order."""
-    names = getattr(data, "columns", None)
-    names = (
-        tuple(names) if names is not None and all(isinstance(name, str) for name in names) else None
-    )
-    if names and columns is not None and names != tuple(columns):
-        missing = [name for name in columns if name not in names]
-        if missing:
-            raise InputError(
-                f"The model was fitted with the columns {missing}, which the input lacks."
-            )
-        data, names = data[list(columns)], tuple(columns)
-    return _Opener("the input", absent_chunks, is_vector=False).open(data, names)
+def open_source(data: Any, reading: Reading = _PLAIN) -> Source | Lazy:
+    """Open rows and columns."""
+    return _open(data, "the input", reading, is_vector=False)
 
 
 def open_weights(
-    weights: Any, absent_chunks: str = "error", name: str = "sample_weight"
+    weights: Any, reading: Reading, beside: Source | Lazy | None = None, name: str = "sample_weight"
 ) -> Source | Lazy:
-    """Open a vector of weights, as a source of one column."""
-    return _Opener(name, absent_chunks, is_vector=True).open(weights, None)
-
-
-class _Opener:
-    def __init__(self, name: str, absent_chunks: str, is_vector: bool) -> None:
-        self.name, self.absent_chunks, self.is_vector = name, absent_chunks, is_vector
-
-    def open(self, data: Any, names: tuple[str, ...] | None) -> Source | Lazy:
-        if isinstance(data, str | os.PathLike):
-            data = [data]
-        if (
-            isinstance(data, list | tuple)
-            and data
-            and all(isinstance(x, str | os.PathLike) for x in data)
-        ):
-            return concatenate([self._file(path) for pattern in data for path in expand(pattern)])
-        if _is(data, "xarray", "DataArray"):
-            data = data.data
-        if hasattr(data, "to_dask_array"):
-            data = data.astype(np.float64).to_dask_array()
-        if _is(data, "dask.array", "Array"):
-            return self._lazy(data, names)
-        if _is(data, "zarr", "Array"):
-            return self._zarr(data, self.name)
-        if _is(data, "zarr", "Group"):
+    """Open a number for each row, as a source of one column. It may name a column of `beside`."""
+    table = beside and known_of(beside).table
+    if table and isinstance(weights, str) and weights in table.names:
+        column: Source | Lazy = table.numbers(weights)
+        return column
+    is_map = beside is None or len((known_of(beside).grid or ((),))[0]) > 1
+    plain = Reading(reading.absent_chunks, feature_dim=-1 if is_map else None, text=reading.text)
+    try:
+        opened = _open(weights, name, plain, is_vector=True)
+    except InputError as error:
+        if table and isinstance(weights, str) and str(error).endswith("does not exist."):
             raise InputError(
-                f"Got a zarr group, not an array. Pass one of: {sorted(data.array_keys())}."
-            )
-        array = self._numbers(data)
-        shape = self._shape(array.shape, self.name)
-        return one_part(
-            array, shape, array.dtype, self.name, in_memory=True, local=True, feature_names=names
+                f"{name} is {weights!r}, which is no path. {table.lacks(weights)}"
+            ) from None
+        raise
+    if known_of(opened).n_columns != 1:
+        raise InputError(f"Expected one number a row, but {name} has several columns.")
+    return opened
+
+
+def _open(data: Any, name: str, reading: Reading, is_vector: bool) -> Source | Lazy:
+    if are_paths(data):
+        return _files(list_files(data), reading, is_vector)
+    if is_instance(data, "xarray", "Dataset"):
+        from dkmeans.sources.labelled import dataset_cubes
+
+        return of_cubes(dataset_cubes(data, name), name, reading, is_vector, stacks=True)
+    if is_instance(data, "zarr", "Group") or is_instance(data, "zarr", "Array"):
+        from dkmeans.sources.zarr_nodes import zarr_source
+
+        return zarr_source(data, name, reading, is_vector)
+    if _is_table(data):
+        from dkmeans.sources.tables.frames import open_frame
+
+        return open_frame(data, reading)
+    if hasattr(data, "tocsr"):
+        from dkmeans.sources.sparse import open_sparse
+
+        return open_sparse(data, name, reading)
+    return of_cube(_cube(data, name, reading), reading, is_vector)
+
+
+def _is_table(data: Any) -> bool:
+    if is_instance(data, "pandas", "DataFrame"):  # With no names, it is only a matrix.
+        return any(isinstance(name, str) for name in data.columns) or any(
+            kind.kind not in "biuf" or hasattr(kind, "na_value") for kind in data.dtypes
         )
+    is_frame = hasattr(data, "to_dask_array") or hasattr(data, "__arrow_c_stream__")
+    return is_frame and (hasattr(data, "columns") or hasattr(data, "read_next_batch"))
 
-    def _shape(self, shape: tuple[int, ...], name: str) -> tuple[int, ...]:
-        if self.is_vector and len(shape) != 1:
-            raise InputError(f"Expected one number a row, but the shape of {name} is {shape}.")
-        return (*shape, 1) if self.is_vector else shape
 
-    def _numbers(self, data: Any) -> Any:
-        if hasattr(data, "tocsr"):
-            raise InputTypeError("Sparse input is not supported; pass a dense array.")
-        refuse_masked(data)
-        try:
-            array = np.asarray(data)
-            return array.astype(np.float64) if array.dtype == object else array
-        except (TypeError, ValueError) as error:
-            raise InputTypeError(f"Could not read {self.name} as numbers: {error}") from error
+def _cube(data: Any, name: str, reading: Reading) -> Cube:
+    if is_instance(data, "xarray", "DataArray"):
+        from dkmeans.sources.labelled import xarray_cube
 
-    def _lazy(self, array: Any, names: tuple[str, ...] | None) -> Lazy:
-        shape = self._shape(array.shape, self.name)
-        check_shape(shape, self.name)
-        if math.isnan(shape[1]):
-            raise InputError(
-                f"The columns of {self.name} are of unknown number; call compute_chunk_sizes()."
-            )
-        self._numbers(array._meta)  # Refuses sparse blocks.
-        template = Source(
-            (), (0,), shape[1], kernel_dtype(array.dtype, self.name), feature_names=names
+        return xarray_cube(data, name)
+    if is_instance(data, "h5py", "Dataset"):
+        from dkmeans.sources.labelled import hdf5_cube
+
+        return hdf5_cube(data, name)
+    if hasattr(data, "to_dask_array"):
+        data = data.astype(float).to_dask_array()
+    if is_instance(data, "dask.array", "Array"):
+        return Cube(data, name)
+    return Cube(
+        numbers_in(data, name, reading.missing == "skip" or reading.nodata is not None), name
+    )
+
+
+def _files(files: Sequence[File], reading: Reading, is_vector: bool) -> Source | Lazy:
+    first = files[0]
+    for file in files:
+        if file.kind != first.kind and {file.kind, first.kind} & {*_TABLE_KINDS}:
+            raise InputError(f"{first.path} and {file.path} are of different formats.")
+    if first.kind in _TABLE_KINDS:
+        from dkmeans.sources.tables import parquet, text
+
+        opener: Callable[..., Source] = (
+            text.open_text if first.kind == "text" else parquet.open_parquet
         )
-        return Lazy(array[:, None] if self.is_vector else array, template)
+        return replace(opener(files, reading), paths=paths_of(files))
+    sources = [_array_file(file, reading, is_vector) for file in files]
+    return concatenate(sources, [str(file.path) for file in files])
 
-    def _file(self, path: Path) -> Source:
-        if path.is_dir():
-            from dkmeans.sources.zarr_arrays import open_zarr
 
-            return self._zarr(open_zarr(path), str(path))
-        file = open_npy(path)
-        return one_part(
-            file, self._shape(file.shape, str(path)), file.dtype, str(path), paths=(file.path,)
-        )
+def paths_of(files: Sequence[File]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(file.named.absolute() for file in files))
 
-    def _zarr(self, array: Any, name: str) -> Source:
-        from dkmeans.sources.zarr_arrays import ZarrPart, check_chunks, traits
 
-        shape = self._shape(array.shape, name)
-        check_shape(shape, name)
-        source = one_part(ZarrPart(array), shape, array.dtype, name, **traits(array))
-        if self.absent_chunks == "error":
-            check_chunks(array)
-        return source
+def _array_file(file: File, reading: Reading, is_vector: bool) -> Source:
+    name = str(file.path)
+    if file.kind == "zarr":
+        from dkmeans.sources.zarr_nodes import open_zarr, zarr_source
+
+        return zarr_source(open_zarr(file.path), name, reading, is_vector)
+    if file.kind == "npy":
+        source = of_cube(Cube(open_npy(file.path), name), reading, is_vector)
+    else:
+        from dkmeans.sources.labelled import hdf5_cubes, netcdf_cubes
+
+        stacks = file.kind == "netcdf"
+        cubes = netcdf_cubes(file) if stacks else hdf5_cubes(file)
+        source = of_cubes(cubes, name, reading, is_vector, stacks)
+    assert isinstance(source, Source)
+    return replace(source, paths=paths_of([file]), in_memory=False)

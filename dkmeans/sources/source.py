@@ -13,6 +13,9 @@ import numpy as np
 from dkmeans.errors import InputError, InputTypeError
 from dkmeans.kernels.arrays import Array
 from dkmeans.kernels.rows import DTYPES
+from dkmeans.kernels.sparse_rows import SparseRows
+from dkmeans.sources.grid import Grid
+from dkmeans.sources.screen import Screen
 
 MAX_COLUMNS = 2**20
 
@@ -25,14 +28,24 @@ class Piece(NamedTuple):
     stop: int
 
 
-def read_pieces(pieces: Sequence[Piece], dtype: np.dtype[Any]) -> Array:
+def read_pieces(pieces: Sequence[Piece], dtype: np.dtype[Any], keeps_sparse: bool = False) -> Any:
     """Read pieces into one C-ordered matrix; a part that is already one is not copied."""
-    # Copied if there are several, so that no more than one file is mapped at a time.
-    arrays = [
-        np.array(part[start:stop], copy=len(pieces) > 1 or None) for part, start, stop in pieces
-    ]
+    arrays = []
+    for part, start, stop in pieces:
+        rows = part.tocsr()[start:stop] if hasattr(part, "tocsr") else part[start:stop]
+        rows = SparseRows.of(rows) if hasattr(rows, "tocsr") else rows
+        if keeps_sparse:
+            return rows  # A block's rows are always one piece.
+        # Copied if there are several, so that no more than one file is mapped at a time.
+        arrays.append(np.array(rows, copy=len(pieces) > 1 or None))
     joined = np.ascontiguousarray(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), dtype)
     return joined.reshape(len(joined), -1)
+
+
+def is_wide(n_rows: int, n_columns: int, nonzeros: int | None) -> bool:
+    """Whether sparse rows are too many and too empty to be widened, even a block at a time."""
+    size = n_rows * n_columns
+    return nonzeros is not None and n_columns > 64 and size > max(2**24, 8 * nonzeros)
 
 
 @dataclass(frozen=True)
@@ -50,20 +63,54 @@ class Source:
     paths: tuple[Path, ...] = ()
     feature_names: tuple[str, ...] | None = None
     lengths: tuple[int, ...] = ()  # Of the parts that it was made from, empty ones too.
+    origins: tuple[tuple[int, str], ...] = ()  # Each file's first row, and its name.
+    is_sequential: bool = False  # A part's rows are cheap to read only in order.
+    grid: Grid | None = None  # Of an image, or of rows that have coordinates.
+    table: Any = None  # Where the rows are a table's: its ids, and other columns.
+    screen: Screen | None = None
+    nonzeros: int | None = None  # If the parts are sparse.
+    keeps_sparse: bool = False  # If not, each block is widened as it is read.
+    # Once rows are left out: runs of the input's rows, each as (start, stop, rows that are kept).
+    windows: tuple[tuple[int, int, int], ...] = ()
+    left_out: int = 0  # A hash of the numbers of those rows.
+
+    @cached_property
+    def n_rows(self) -> int:
+        return sum(kept for *_, kept in self.windows) or self.edges[-1]
 
     @property
-    def n_rows(self) -> int:
-        return self.edges[-1]
+    def block_dtype(self) -> np.dtype[Any]:
+        """Of rows that have passed the screen."""
+        return np.dtype(np.float64) if self.screen and self.screen.is_unit else self.dtype
 
     @property
     def row_bytes(self) -> int:
-        return self.n_columns * self.dtype.itemsize
+        if self.keeps_sparse:
+            return 12 * (self.nonzeros or 0) // self.edges[-1] + 9
+        return self.n_columns * self.block_dtype.itemsize
+
+    @property
+    def width(self) -> int:
+        """The columns of dense rows that would cost as much: it sets the size of samples."""
+        return self.row_bytes if self.keeps_sparse else self.n_columns
+
+    @property
+    def is_wide(self) -> bool:
+        return is_wide(self.edges[-1], self.n_columns, self.nonzeros)
+
+    def kept_sparse(self) -> "Source":
+        """For stages that have sparse kernels."""
+        return replace(self, keeps_sparse=True) if self.is_wide else self
 
     @cached_property
     def is_direct(self) -> bool:
         """Whether reads cost nothing: kernels can use the parts where they lie."""
-        return all(
-            isinstance(part, np.ndarray) and part.flags.c_contiguous and part.dtype == self.dtype
+        return self.screen is None and all(
+            isinstance(part, SparseRows)
+            if self.keeps_sparse
+            else isinstance(part, np.ndarray)
+            and part.flags.c_contiguous
+            and part.dtype == self.dtype
             for part in self.parts
         )
 
@@ -78,7 +125,28 @@ class Source:
         """The same rows, held in other parts that are cheap to read. Empty parts are dropped."""
         kept = tuple(part for part, length in zip(parts, lengths, strict=True) if length)
         edges = (0, *itertools.accumulate(length for length in lengths if length))
-        return replace(self, parts=kept, edges=edges, lengths=tuple(lengths), grain=1, tile_bytes=0)
+        return replace(
+            self, parts=kept, edges=edges, lengths=tuple(lengths),
+            grain=1, tile_bytes=0, is_sequential=False,
+        )  # fmt: skip
+
+    def with_blocks(self, blocks: Sequence[Array]) -> "Source":
+        """The same rows, as the blocks that a pass over them gave."""
+        held = self.with_parts(blocks, [len(block) for block in blocks])
+        return replace(held, dtype=self.block_dtype, screen=None, windows=())
+
+    def locate(self, row: int, column: int | None) -> str:
+        """Where a value is, in the user's terms; empty if its numbers say it all."""
+        words = []
+        if self.origins:
+            first, name = self.origins[bisect.bisect(self.origins, row, key=lambda o: o[0]) - 1]
+            words.append(f"row {row - first} of {name}")
+        if self.grid and len(self.grid.shape) > 1:
+            places = zip(self.grid.dims, np.unravel_index(row, self.grid.shape), strict=True)
+            words += [f"{dim}={place}" for dim, place in places]
+        if self.feature_names and column is not None:
+            words.append(f"column {self.feature_names[column]!r}")
+        return ", ".join(words)
 
 
 class Lazy(NamedTuple):
@@ -87,11 +155,23 @@ class Lazy(NamedTuple):
     array: Any
     template: Source  # All that is known beforehand; it has no parts.
 
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.array._meta, "tocsr")
+
+    def whole_rows(self) -> Any:
+        """The array, in blocks that have every column."""
+        return self.array.rechunk({1: -1}) if self.array.numblocks[1] > 1 else self.array
+
     def with_lengths(self, lengths: tuple[int, ...]) -> "Lazy":
         """The same array, with the lengths that its blocks turned out to have."""
         array = self.array
         chunks = (lengths, array.chunks[1])
         return Lazy(type(array)(array.dask, array.name, chunks, meta=array._meta), self.template)
+
+
+def known_of(given: Source | Lazy) -> Source:
+    return given.template if isinstance(given, Lazy) else given
 
 
 def kernel_dtype(dtype: np.dtype[Any], name: str) -> np.dtype[Any]:
@@ -122,38 +202,33 @@ def check_shape(shape: tuple[Any, ...], name: str) -> None:
         raise InputError(f"There are {shape[1]:,} columns in {name}; the limit is {MAX_COLUMNS:,}.")
 
 
-def refuse_masked(block: Any) -> None:
-    if np.ma.is_masked(block):
-        place = tuple(np.argwhere(np.ma.getmaskarray(block))[0].tolist())
-        raise InputError(f"A value is masked, at (row, column) {place} of its array or Dask block.")
-
-
-def one_part(
-    part: Any, shape: tuple[int, ...], dtype: np.dtype[Any], name: str, **traits: Any
-) -> Source:
-    kind = kernel_dtype(dtype, name)
-    check_shape(shape, name)
-    return Source((part,), (0, shape[0]), shape[1], kind, **traits)
-
-
 def of_array(part: Any, shape: tuple[int, ...]) -> Source:
     """A source over rows that are already checked, in a dtype of the kernels'."""
-    return Source((part,), (0, shape[0]), shape[1], part.dtype, local=True)
+    source = Source((part,), (0, shape[0]), shape[1], part.dtype, local=True)
+    if isinstance(part, SparseRows):
+        return replace(source, nonzeros=len(part.values), keeps_sparse=True)
+    return source
 
 
-def concatenate(sources: Sequence[Source]) -> Source:
+def concatenate(sources: Sequence[Source], names: Sequence[str]) -> Source:
     """Stack the sources that were opened from files."""
     first = sources[0]
-    for other in sources:
+    if len(sources) == 1:
+        return replace(first, origins=((0, names[0]),))
+    for name, other in zip(names, sources, strict=True):
         if other.n_columns != first.n_columns:
             raise InputError(
-                f"{other.paths[0]} has {other.n_columns} columns, but {first.paths[0]} has"
-                f" {first.n_columns}."
+                f"{name} has {other.n_columns} columns, but {names[0]} has {first.n_columns}."
             )
+        if other.feature_names != first.feature_names or repr(other.screen) != repr(first.screen):
+            raise InputError(f"{name} differs from {names[0]} in its bands, or its nodata value.")
+    stacked = first.with_parts([s.parts[0] for s in sources], [s.n_rows for s in sources])
     return replace(
-        first.with_parts([s.parts[0] for s in sources], [s.n_rows for s in sources]),
+        stacked,
         dtype=np.result_type(*{source.dtype for source in sources}),
         grain=max(source.grain for source in sources),
         tile_bytes=max(source.tile_bytes for source in sources),
         paths=tuple(path for source in sources for path in source.paths),
+        origins=tuple(zip(stacked.edges, names, strict=False)),
+        grid=None,  # The pixels of several images are only rows.
     )

@@ -1,28 +1,23 @@
-"""zarr arrays, in format 2 or 3."""
+"""Read zarr arrays, in format 2 or 3."""
 
 import asyncio
 import functools
-import itertools
-import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.sync import collect_aiterator, sync
-from zarr.storage import LocalStore
+from zarr.storage import FsspecStore, LocalStore
 
-from dkmeans.errors import InputError
+from dkmeans.errors import InputError, is_store_error
 from dkmeans.kernels.arrays import Array
+from dkmeans.sources.grid import Box
+from dkmeans.sources.places import locate
 from dkmeans.sources.zarr_chunks import PlainChunks, plain_chunks
 
 _DECODE_BYTES = 2**24
-_ABSENT = 2**64 - 1  # In a shard's index.
 
 
 class _OnThisThread(ThreadPoolExecutor):
@@ -34,13 +29,17 @@ class _OnThisThread(ThreadPoolExecutor):
         return future
 
 
+def _is_local(array: Any) -> bool:
+    return isinstance(array.store, LocalStore)
+
+
 def _get(array: Any, selection: Any) -> Array:
     """Read and decode local files on the calling thread.
 
     zarr's own threads would pass the job's thread count, and the allocator would keep a few
     chunks' worth of freed memory for each of them, outside the budget.
     """
-    if not isinstance(array.store, LocalStore) or asyncio._get_running_loop():
+    if not _is_local(array) or asyncio._get_running_loop():
         return np.asarray(array[selection])
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.get_loop().set_default_executor(_OnThisThread())
@@ -50,14 +49,25 @@ def _get(array: Any, selection: Any) -> Array:
 @dataclass(frozen=True)
 class ZarrPart:
     array: Any
+    takes_rows = True
 
-    def __getitem__(self, rows: slice) -> Array:
+    @property
+    def shape(self) -> Any:
+        return self.array.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.array.dtype
+
+    def __getitem__(self, rows: slice | Box) -> Array:
+        if isinstance(rows, tuple):
+            return self._checked(rows)
         fast = self._plain and self._plain.read(rows)
-        return self._checked(rows, None) if fast is None else fast
+        return self._checked(rows) if fast is None else fast
 
     @functools.cached_property
     def _plain(self) -> PlainChunks | None:
-        return plain_chunks(self.array, folder_of(self.array))
+        return plain_chunks(self.array, folder_of(self.array)) if _is_local(self.array) else None
 
     def tiles(self) -> list[list[Callable[[], Array]]]:
         """A reader for each chunk, by row and then by column."""
@@ -65,16 +75,17 @@ class ZarrPart:
             [slice(start, min(start + step, size)) for start in range(0, size, step)]
             for size, step in zip(self.array.shape, self.array.chunks, strict=True)
         )
-        return [[functools.partial(self._checked, r, c) for c in columns] for r in rows]
+        return [[functools.partial(self._checked, (r, c)) for c in columns] for r in rows]
 
-    def _checked(self, rows: slice, columns: slice | None) -> Array:
+    def _checked(self, wanted: slice | Box) -> Array:
         try:
-            return self._read(rows) if columns is None else _get(self.array, (rows, columns))
+            return _get(self.array, wanted) if isinstance(wanted, tuple) else self._read(wanted)
         except Exception as error:  # Each codec has errors of its own.
-            if isinstance(error, MemoryError):
+            if isinstance(error, MemoryError) or is_store_error(error):
                 raise
+            rows = wanted if isinstance(wanted, slice) else wanted[0]
             raise InputError(
-                f"Rows {rows.start} to {rows.stop} of {self.array.store_path} cannot be read; "
+                f"Rows {rows.start} to {rows.stop} of {name_of(self.array)} cannot be read; "
                 f"a chunk may be corrupt ({type(error).__name__}: {error})."
             ) from error
 
@@ -95,90 +106,13 @@ class ZarrPart:
         return result
 
 
-def open_zarr(path: Path) -> Any:
-    """The array at a path, or the only matrix in the group there."""
-    try:
-        node = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
-        with warnings.catch_warnings(action="ignore"):  # About files that are not zarr's.
-            members = {} if isinstance(node, zarr.Array) else dict(node.members(max_depth=None))
-    except (ValueError, OSError, TypeError, KeyError) as error:
-        raise InputError(f"{path} is not a zarr array ({error}).") from error
-    if isinstance(node, zarr.Array):
-        return node
-    if "dkmeans" in node.attrs:
-        raise InputError(f"{path} is a dkmeans run, not data. Name an array in it to use that.")
-    runs = tuple(f"{name}/" for name, member in members.items() if "dkmeans" in member.attrs)
-    arrays = {
-        name: array
-        for name, array in sorted(members.items())
-        if isinstance(array, zarr.Array) and not name.startswith(runs)
-    }
-    matrices = [array for array in arrays.values() if array.ndim == 2]
-    if len(matrices) == 1:
-        return matrices[0]
-    listed = ", ".join(f"{path / name} {array.shape}" for name, array in list(arrays.items())[:20])
-    raise InputError(
-        f"{path} is a zarr group, not an array. Name one of its arrays: {listed or 'it has none'}."
-    )
+def folder_of(node: Any) -> Path | None:
+    """Where an array or a group lies, if it has a path or a URL."""
+    store = node.store
+    if isinstance(store, FsspecStore):
+        return locate(store.fs.unstrip_protocol(store.path)) / str(node.path)
+    return store.root.absolute() / node.path if _is_local(node) else None
 
 
-def folder_of(array: Any) -> Path | None:
-    """Where the array lies, if that is on a file system."""
-    return array.store.root.absolute() / array.path if isinstance(array.store, LocalStore) else None
-
-
-def traits(array: Any) -> dict[str, Any]:
-    """What a Source should know of the array."""
-    folder = folder_of(array)
-    return {
-        "grain": min(array.chunks[0], array.shape[0]),
-        "tile_bytes": math.prod(array.chunks) * array.dtype.itemsize,
-        "paths": (folder,) if folder else (),
-        "local": type(array.store).__name__ == "MemoryStore",
-    }
-
-
-def check_chunks(array: Any) -> None:
-    """Refuse an array that lacks a chunk, unless its fill value is NaN and so shows as missing."""
-    if array.dtype.kind == "f" and array.fill_value is not None and np.isnan(array.fill_value):
-        return
-    for key, place, chunk_shape in _absent_chunks(array):
-        first = place[0] * chunk_shape[0]
-        raise InputError(
-            f"Chunk {key} of {array.store_path} is absent (rows {first} to"
-            f" {min(first + chunk_shape[0], array.shape[0]) - 1}). It may be lost, or zarr may have"
-            f" left it out because it held only the fill value, {array.fill_value}. To read absent"
-            ' chunks as the fill value, pass absent_chunks="fill" (--absent-chunks fill).'
-        )
-
-
-def _absent_chunks(array: Any) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
-    prefix = f"{array.path}/" if array.path else ""
-    stored = set(collect_aiterator(array.store.list_prefix(prefix)))
-    outer = array.shards or array.chunks
-    for place in itertools.product(
-        *(range(-(-size // step)) for size, step in zip(array.shape, outer, strict=True))
-    ):
-        key = array.metadata.encode_chunk_key(place)
-        if prefix + key not in stored:
-            yield key, place, outer
-        elif array.shards:
-            counts = np.floor_divide(array.shards, array.chunks)
-            for inner in np.argwhere(_shard_offsets(array, prefix + key, counts) == _ABSENT):
-                if ((place * counts + inner) * array.chunks < array.shape).all():
-                    yield f"{key} {inner.tolist()}", place * counts + inner, array.chunks
-
-
-def _shard_offsets(array: Any, key: str, counts: Array) -> Array:
-    """Where each inner chunk starts, from the shard's index of (offset, length) pairs."""
-    codec = array.metadata.codecs[0]
-    size = 16 * int(counts.prod())
-    stored_size = size + 4 * (len(codec.index_codecs) - 1)  # Each further codec is a checksum.
-    at_end = getattr(codec.index_location, "value", codec.index_location) == "end"
-    wanted = SuffixByteRequest(stored_size) if at_end else RangeByteRequest(0, stored_size)
-    index = sync(
-        array.store.get(key, zarr.core.buffer.default_buffer_prototype(), wanted)
-    ).to_bytes()
-    if len(index) < stored_size:
-        raise InputError(f"Shard {key} of {array.store_path} is cut short.")
-    return np.frombuffer(index[:size], "<u8").reshape(*counts, 2)[..., 0]
+def name_of(node: Any) -> str:
+    return str(folder_of(node) or node.store_path)

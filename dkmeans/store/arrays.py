@@ -1,7 +1,9 @@
-"""The zarr arrays of a result, and labels written by many tasks at once."""
+"""The zarr arrays of a result, and those with a value a row, written by many tasks at once."""
 
 import functools
+import itertools
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,26 +11,29 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import LocalStore
 
 from dkmeans.errors import StoreError
-from dkmeans.kernels.arrays import Array, Ints
+from dkmeans.kernels.arrays import Array
+from dkmeans.sources.grid import Grid, boxes, run_at, run_shape, sides
+from dkmeans.sources.places import zarr_store
+from dkmeans.store.disk import is_node
 
 UNWRITTEN = -2  # The fill value, which no label has.
 _CHUNK_ROWS = 2**18
 _READ_ROWS = 16 * _CHUNK_ROWS
 
-Fragments = dict[int, list[tuple[int, Ints]]]  # By chunk: (first row, labels) that await the rest.
+# By array and by the first row of a chunk: runs, with their first rows, that await the rest.
+Fragments = dict[tuple[str, int], list[tuple[int, Array]]]
 
 
 def create(
     folder: Path, shape: tuple[int, ...], dtype: Any, dimensions: tuple[str, ...], **options: Any
 ) -> Any:
     return zarr.create_array(
-        LocalStore(folder),
+        zarr_store(folder),
         shape=shape,
-        dtype=dtype,
-        chunks=(min(shape[0], _CHUNK_ROWS), *shape[1:]),
+        dtype=str if np.dtype(dtype).kind in "OUT" else dtype,
+        chunks=run_shape(shape, _CHUNK_ROWS),
         dimension_names=dimensions,
         compressors=[BloscCodec(cname="lz4", clevel=3, shuffle="shuffle"), Crc32cCodec()],
         config={"write_empty_chunks": True},
@@ -37,16 +42,28 @@ def create(
     )
 
 
-def write_whole(folder: Path, values: Array, dimensions: tuple[str, ...]) -> None:
-    create(folder, values.shape, values.dtype, dimensions)[...] = values
+def write_whole(
+    folder: Path,
+    values: Array,
+    dimensions: tuple[str, ...],
+    attributes: Mapping[str, Any] | None = None,
+) -> None:
+    plain = {name: np.asarray(value).tolist() for name, value in (attributes or {}).items()}
+    kept = {
+        name: value
+        for name, value in plain.items()
+        if name != "_FillValue" and not isinstance(value, bytes)
+    }
+    create(folder, values.shape, values.dtype, dimensions, attributes=kept)[...] = values
+
+
+def open_array(folder: Path) -> Any:
+    return zarr.open_array(zarr_store(folder, read_only=True), mode="r", zarr_format=3)
 
 
 def is_whole(folder: Path) -> bool:
     """Whether an array is there, with every chunk."""
-    if not (folder / "zarr.json").is_file():
-        return False
-    array = zarr.open_array(LocalStore(folder, read_only=True), mode="r")
-    return array.nchunks_initialized == array.nchunks
+    return is_node(folder) and (array := open_array(folder)).nchunks_initialized == array.nchunks
 
 
 def consolidate(root: Path) -> None:
@@ -54,75 +71,99 @@ def consolidate(root: Path) -> None:
     with warnings.catch_warnings():
         # zarr remarks on our records, and on this list being an extension of its format.
         warnings.simplefilter("ignore", UserWarning)
-        zarr.consolidate_metadata(LocalStore(root))
+        zarr.consolidate_metadata(zarr_store(root), zarr_format=3)
 
 
 @dataclass(frozen=True)
-class LabelWriter:
-    """The stage that stores labels. A chunk is written by whoever first holds the whole of it."""
+class RowWriter:
+    """The stage that stores values by row. A chunk is written by whoever first holds all of it."""
 
     folder: Path
-    array: Any
+    grid: Grid  # Its coordinates stay with the client.
+    arrays: dict[str, Any]
 
     @classmethod
-    def at(cls, folder: Path, n_rows: int) -> "LabelWriter":
-        attributes = {"id": folder.parent.name}
-        return cls(
-            folder,
-            create(
-                folder, (n_rows,), np.int32, ("row",), fill_value=UNWRITTEN, attributes=attributes
-            ),
-        )
-
-    def chunk(self, block: tuple[int, Ints], so_far: Fragments | None, memo: object) -> Fragments:
-        first_row, labels = block
-        pieces: Fragments = {}
-        for index in range(first_row // _CHUNK_ROWS, -(-(first_row + len(labels)) // _CHUNK_ROWS)):
-            start = max(index * _CHUNK_ROWS, first_row)
-            pieces[index] = [
-                (start, labels[start - first_row : (index + 1) * _CHUNK_ROWS - first_row].copy())
+    def at(cls, folder: Path, grid: Grid, more: Mapping[str, Any]) -> "RowWriter":
+        """An array for the labels, and one for each of `more`, which gives their dtypes."""
+        attributes: dict[str, Any] = {"id": folder.name}
+        if others := [name for name, _ in grid.coordinates if name not in grid.dims]:
+            attributes["coordinates"] = " ".join(others)
+        for name, coordinate in grid.coordinates:
+            if {"crs_wkt", "grid_mapping_name"} & coordinate.attributes.keys():
+                attributes["grid_mapping"] = name
+        arrays = {
+            name: create(
+                folder / name, grid.shape, dtype, grid.dims, attributes=attributes, fill_value=fill
+            )
+            for name, dtype, fill in [
+                ("labels", np.int32, UNWRITTEN),
+                *((*p, None) for p in more.items()),
             ]
+        }
+        return cls(folder, grid, arrays)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowWriter, (self.folder, Grid(self.grid.shape), self.arrays)
+
+    def _run_at(self, row: int) -> tuple[int, int]:
+        return run_at(self.grid.shape, self.arrays["labels"].chunks, row)
+
+    def chunk(
+        self, block: tuple[int, dict[str, Any]], so_far: Fragments | None, memo: object
+    ) -> Fragments:
+        first_row, columns = block
+        pieces: Fragments = {}
+        for name, column in columns.items():
+            values, row = np.asarray(column), first_row
+            while row < first_row + len(values):
+                start, stop = self._run_at(row)
+                pieces[name, start] = [(row, values[row - first_row : stop - first_row].copy())]
+                row = stop
         return self.combine(so_far or {}, pieces)
 
     def combine(self, first: Fragments, second: Fragments) -> Fragments:
         waiting = dict(first)
-        for index, pieces in second.items():
-            waiting[index] = pieces = waiting.get(index, []) + pieces
-            start, stop = index * _CHUNK_ROWS, min((index + 1) * _CHUNK_ROWS, self.array.shape[0])
-            if sum(len(labels) for _, labels in pieces) == stop - start:
-                if not (self.folder / "zarr.json").exists():
+        for (name, start), pieces in second.items():
+            waiting[name, start] = pieces = waiting.get((name, start), []) + pieces
+            stop = self._run_at(start)[1]
+            if sum(len(values) for _, values in pieces) == stop - start:
+                if not is_node(self.folder / name):
                     raise StoreError(
                         f"A worker cannot see {self.folder}. The output must be on a shared file"
-                        " system."
+                        " system, or in an object store."
                     )
-                in_order = [
-                    labels for _, labels in sorted(waiting.pop(index), key=lambda piece: piece[0])
-                ]
-                self.array.with_config({"write_empty_chunks": True})[start:stop] = np.concatenate(
-                    in_order
-                )
+                in_order = sorted(waiting.pop((name, start)), key=lambda piece: piece[0])
+                (box,) = boxes(self.grid.shape, start, stop)
+                whole = np.concatenate([values for _, values in in_order]).reshape(sides(box))
+                self.arrays[name].with_config({"write_empty_chunks": True})[box] = whole
         return waiting
 
 
-def _read_labels(folder: Path, result_id: str, start: int, stop: int) -> Array:
-    labels = np.asarray(zarr.open_array(LocalStore(folder, read_only=True), mode="r")[start:stop])
+def _read_labels(folder: Path, result_id: str, box: tuple[slice, ...]) -> Array:
+    labels = np.asarray(open_array(folder)[box])
     # Checked after the read, so that a result which came in during it is noticed too.
-    if zarr.open_array(LocalStore(folder, read_only=True), mode="r").attrs["id"] != result_id:
+    if open_array(folder).attrs["id"] != result_id:
         raise StoreError(f"The labels in {folder} have been replaced by those of another fit.")
     if labels.min() == UNWRITTEN:
-        raise StoreError(
-            f"{folder} is damaged: the label of row {start + labels.argmin()} is lost."
-        )
+        place = np.unravel_index(labels.argmin(), labels.shape)
+        row = ", ".join(str(side.start + at) for side, at in zip(box, place, strict=True))
+        raise StoreError(f"{folder} is damaged: the label of row {row} is lost.")
     return labels
 
 
-def read_labels(folder: Path, result_id: str, n_rows: int, lazily: bool) -> Any:
+def read_labels(folder: Path, result_id: str, shape: tuple[int, ...], lazily: bool) -> Any:
     read = functools.partial(_read_labels, folder, result_id)
     if not lazily:
-        return read(0, n_rows)
+        return read(tuple(slice(0, size) for size in shape))
     import dask.array
 
-    name, starts = f"labels-{result_id}", range(0, n_rows, _READ_ROWS)
-    stops = [min(start + _READ_ROWS, n_rows) for start in starts]
-    graph = {(name, i): (read, *bounds) for i, bounds in enumerate(zip(starts, stops, strict=True))}
-    return dask.array.Array(graph, name, (tuple(np.subtract(stops, starts).tolist()),), np.int32)
+    name, steps = f"labels-{result_id}", run_shape(shape, _READ_ROWS)
+    cuts = [
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, steps, strict=True)
+    ]
+    graph = {
+        (name, *place): (functools.partial(read, box),)
+        for place, box in zip(np.ndindex(*map(len, cuts)), itertools.product(*cuts), strict=True)
+    }
+    return dask.array.Array(graph, name, tuple(sides(tuple(cut)) for cut in cuts), np.int32)

@@ -3,8 +3,6 @@
 import hashlib
 import io
 import json
-import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +11,8 @@ import numpy as np
 
 from dkmeans.errors import RunHeldError, StoreError
 from dkmeans.kernels.arrays import Array
+from dkmeans.sources.places import is_within
+from dkmeans.store.disk import children, create_if_absent, read_if_there, write_durably
 
 
 class Entry(NamedTuple):
@@ -24,27 +24,7 @@ class Entry(NamedTuple):
 
 class Record(NamedTuple):
     number: int
-    body: dict[
-        str, Any
-    ]  # Under "checkpoint" and "result": facts, and the data file's name and hash.
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    with path.open("xb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def flush_folder(folder: Path, deep: bool = False) -> None:
-    """Make a folder's names last through a power cut; if `deep`, everything under it too."""
-    if os.name == "posix":  # Windows cannot open a folder, and journals names by itself.
-        for path in [*(folder.rglob("*") if deep else ()), folder]:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    body: dict[str, Any]  # For each slot: facts, and the data file's name and hash.
 
 
 def _digest(content: bytes) -> str:
@@ -63,29 +43,23 @@ class Journal:
 
     def paths(self) -> list[Path]:
         """Newest first."""
-        return sorted(self.folder.glob("[0-9]" * 10 + ".json"), reverse=True)
+        found = (path for path in children(self.folder) if path.match("[0-9]" * 10 + ".json"))
+        return sorted(found, key=lambda path: path.name, reverse=True)
 
     def records(self) -> Iterator[Record]:
         """Newest first, without those that are damaged."""
         for path in self.paths():
             try:
-                stored = json.loads(path.read_bytes())
+                stored = json.loads(read_if_there(path) or "")
                 if stored["sha256"] == _digest(_canonical(stored["body"])):
                     yield Record(int(path.stem), stored["body"])
-            except (ValueError, KeyError, TypeError, FileNotFoundError):
+            except (ValueError, KeyError, TypeError):
                 continue
 
-    def commit(self, record: Record, work: Path) -> None:
-        draft = work / f"{uuid.uuid4().hex}.draft"
-        write_durably(
-            draft, _canonical({"sha256": _digest(_canonical(record.body)), "body": record.body})
-        )
-        try:
-            os.link(draft, self.path_of(record.number))  # Unlike a rename, it never replaces.
-        except FileExistsError:
-            raise RunHeldError(f"Another process has written to {self.home.parent}.") from None
-        finally:
-            draft.unlink()
+    def commit(self, record: Record) -> None:
+        content = _canonical({"sha256": _digest(_canonical(record.body)), "body": record.body})
+        if not create_if_absent(self.path_of(record.number), content):
+            raise RunHeldError(f"Another process has written to {self.home.parent}.")
 
     def path_of(self, number: int) -> Path:
         return self.folder / f"{number:010}.json"
@@ -98,14 +72,17 @@ class Journal:
         write_durably(path, content)
         return {
             "facts": entry.facts,
-            "file": path.relative_to(self.home).as_posix(),
+            "file": self.name_of(path),
             "sha256": _digest(content),
         }
+
+    def name_of(self, path: Path) -> str:
+        return "/".join(path.parts[len(self.home.parts) :])
 
     def locate(self, name: str) -> Path:
         """A path that a record names. A store from elsewhere may not point outside itself."""
         path = self.home / name
-        if not path.resolve().is_relative_to(self.home.resolve()):
+        if not is_within(path, self.home):
             raise StoreError(
                 f"{self.home.parent} is damaged: a record names {name}, which lies outside it."
             )
@@ -113,10 +90,7 @@ class Journal:
 
     def get(self, named: dict[str, Any]) -> Entry | None:
         """The entry that a record names; None if its data is lost or damaged."""
-        try:
-            content = self.locate(named["file"]).read_bytes()
-        except FileNotFoundError:
-            return None
-        if _digest(content) != named["sha256"]:
+        content = read_if_there(self.locate(named["file"]))
+        if content is None or _digest(content) != named["sha256"]:
             return None
         return Entry(named["facts"], dict(np.load(io.BytesIO(content), allow_pickle=False)))

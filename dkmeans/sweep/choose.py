@@ -3,7 +3,8 @@
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.fit import Fit, fit_job
 from dkmeans.fitting.job import Job
-from dkmeans.fitting.settings import Settings, SweepSettings
+from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.sweep_settings import SweepSettings
 from dkmeans.sweep.drive import run_sweep, seeded
 from dkmeans.sweep.results import Gap, gap_of
 

@@ -17,7 +17,8 @@ from dkmeans.fitting.job import Job
 from dkmeans.fitting.needs import assign_nanoseconds
 from dkmeans.fitting.prepare import Prepared, check_settings
 from dkmeans.fitting.sample import Sample
-from dkmeans.fitting.settings import KMeansSettings, Settings, SweepSettings
+from dkmeans.fitting.settings import KMeansSettings, Settings
+from dkmeans.fitting.sweep_settings import SweepSettings
 from dkmeans.kernels.arrays import Floats
 from dkmeans.sweep.outline import Outline, axes_sample_size, outline
 from dkmeans.sweep.pieces import (
@@ -55,11 +56,14 @@ def run_sweep(job: Job, settings: Settings, asked: SweepSettings) -> Sweep:
         is_finished = stored.facts["asked"] == asked.model_dump()
         if is_finished and run.is_untouched(stored):
             return Sweep.from_entry(stored)
-    n_rows, n_columns = job.settled[0].n_rows, job.known.n_columns
+    n_rows, n_columns = job.settled.rows.n_rows, job.known.n_columns
     check_settings(settings, None, n_columns)
     design = _design(n_rows, n_columns, asked, settings.random_state or 0)
-    # One cluster, so that nothing which the survey decides follows from k_max.
-    reading = KMeansSettings(n_clusters=1, **settings.reading())
+    # One cluster, so that nothing which the survey decides follows from k_max. References are
+    # on no sphere, so with cosine, the unit rows too are measured about their plain means.
+    reading = KMeansSettings(n_clusters=1, **settings.reading()).model_copy(
+        update={"metric": "euclidean"}
+    )
     prepared = job.prepare(reading, axes_sample_size(n_rows, n_columns))
     sweep = Sweep({"settings": identity, "fingerprint": prepared.fingerprint})
     if run is not None:

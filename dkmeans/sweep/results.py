@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dkmeans.algorithms.given import calinski_harabasz
-from dkmeans.fitting.settings import SweepSettings, validate
+from dkmeans.fitting.settings import validate
+from dkmeans.fitting.sweep_settings import SweepSettings
 from dkmeans.kernels.arrays import Array, Floats, Longs
 from dkmeans.sweep.recommend import Curves, Verdict, recommend
 from dkmeans.sweep.rules import pick
 from dkmeans.sweep.state import Sweep
 
 if TYPE_CHECKING:
-    from dkmeans.store.run import RunReader
+    from dkmeans.store.reader import RunReader
 
 HEADINGS = {
     "k": ("k", "d"),

@@ -17,7 +17,7 @@ from PIL import Image
 import dkmeans
 from dkmeans import KMeans
 from dkmeans.cli import main
-from dkmeans.store.run import RunWriter
+from dkmeans.store.writer import RunWriter
 from tests.helpers import assert_same_fit, blobs, command, files_under, run_json, to_zarr
 
 ROWS = blobs(3000, 4, 5)

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-import scipy.sparse
 import xarray as xr
 import zarr
 from sklearn.base import clone
@@ -218,10 +217,9 @@ def test_the_first_bad_value_is_named(value, word, dtype):
         (np.ones((3, 2), complex), "Complex"),
         ([[1, 2], [3]], "Could not read"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), r"masked, at \(row, column\) \(1, 0\)"),
-        (scipy.sparse.eye(4).tocsr(), "Sparse"),
         ("no/such.zarr", "does not exist"),
         ("no/such-*.npy", "No file matches"),
-        (__file__, "is not a zarr array"),
+        (__file__, "no numeric columns"),
         (str(__file__).rpartition("/")[0], "is not a zarr array"),
     ],
 )

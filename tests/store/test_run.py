@@ -16,8 +16,9 @@ import dkmeans
 from dkmeans import KMeans, RunHeldError, StoreError
 from dkmeans.fitting.fit import fit
 from dkmeans.fitting.settings import KMeansSettings
+from dkmeans.sources.grid import Grid
 from dkmeans.store import arrays
-from dkmeans.store.run import RunWriter
+from dkmeans.store.writer import RunWriter
 from tests.helpers import assert_same_fit, blobs, files_under, to_zarr
 
 ROWS = blobs(1000, 3, 4)
@@ -184,13 +185,13 @@ def test_blocks_that_do_not_line_up_with_label_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "_CHUNK_ROWS", 1000)
     labels = np.random.default_rng(0).integers(0, 99, 10_000, np.int32)
     for attempt in range(20):
-        writer = arrays.LabelWriter.at(tmp_path / str(attempt) / "labels", len(labels))
+        writer = arrays.RowWriter.at(tmp_path / str(attempt), Grid(labels.shape), {})
         starts = np.random.default_rng(attempt).permutation(range(0, 10_000, 130)).tolist()
         with ThreadPoolExecutor(8) as pool:
             partials = list(
                 pool.map(
                     lambda start, w=writer: w.chunk(
-                        (start, labels[start : start + 130]), None, None
+                        (start, {"labels": labels[start : start + 130]}), None, None
                     ),
                     starts,
                 )
@@ -199,4 +200,4 @@ def test_blocks_that_do_not_line_up_with_label_chunks(tmp_path, monkeypatch):
                 pool.map(lambda i, w=writer, p=partials: reduce(w.combine, p[i::3]), range(3))
             )
         assert reduce(writer.combine, partials) == {}
-        np.testing.assert_array_equal(writer.array[:], labels)
+        np.testing.assert_array_equal(writer.arrays["labels"][:], labels)

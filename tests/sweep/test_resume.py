@@ -10,7 +10,7 @@ from distributed import Client
 
 import dkmeans
 from dkmeans import KMeans, StoreError, choose_k, gap_statistic
-from dkmeans.store.run import RunReader
+from dkmeans.store.reader import RunReader
 from dkmeans.sweep.pieces import References
 from dkmeans.sweep.results import stored_gap
 from tests.helpers import (

@@ -1,0 +1,1 @@
+"""Tables with named columns, by way of Arrow: Parquet, text, and frames."""

@@ -1,0 +1,165 @@
+"""CSV and its kin: parsed once, and staged."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from dkmeans.errors import InputError
+from dkmeans.kernels.arrays import Array
+from dkmeans.sources.files import File
+from dkmeans.sources.reading import Reading, TextFormat
+from dkmeans.sources.source import Source
+from dkmeans.sources.tables.columns import Chosen, Header, choose
+from dkmeans.sources.tables.layout import Layout, find_layout, stream_of, wrong_encoding
+from dkmeans.sources.tables.numbers import PADDING, Place, to_matrix
+from dkmeans.sources.tables.parquet import hive_keys, with_keys
+from dkmeans.sources.tables.table import Table, refuse_other_columns
+
+_BLOCK_BYTES = 2**19  # Arrow reads up to 32 blocks ahead.
+_PART_BYTES = 2**22
+_Staged = tuple[Any, Array, Place]
+
+
+def open_text(files: Sequence[File], reading: Reading) -> Source:
+    first = _layout(files[0], reading.text)
+    keys = {name: "a Hive key" for name in hive_keys(files[0]) if name not in first.names}
+    values = dict(zip(first.names, map(list, zip(*first.head, strict=True)), strict=False))
+    header = Header(
+        str(files[0].path if len(files) == 1 else files[0].root),
+        [(name, pa.string()) for name in (*first.names, *keys)],
+        lambda names: {name: values.get(name, []) for name in names},
+        dict.fromkeys(first.unnamed, "unnamed") | keys,
+        first.has_header,
+    )
+    chosen = choose(header, reading)
+
+    def batches() -> Iterator[_Staged]:
+        for file in files:
+            layout = first if file is files[0] else _layout(file, reading.text)
+            used = [
+                name
+                for name in (*(f.name for f in chosen.features), *chosen.extras)
+                if name not in keys
+            ]
+            if not ((reading.columns or reading.features) and set(used) <= set(layout.names)):
+                refuse_other_columns(str(files[0].path), first.names, str(file.path), layout.names)
+            yield from _joined(_converted(file, layout, chosen, reading.text))
+
+    table, matrix = Table.of(header, chosen, reading).staged(batches())
+    if chosen.id_column and all(map(_are_integers, table.column(chosen.id_column).pieces())):
+        table = replace(table, types=table.types | {chosen.id_column: pa.int64()})
+    source: Source = table.opened(matrix, reading, first.has_header)
+    return source
+
+
+def column_names(file: File, text: TextFormat) -> list[str]:
+    return _layout(file, text).names
+
+
+def _layout(file: File, text: TextFormat) -> Layout:
+    try:
+        return find_layout(file.path, text)
+    except OSError as error:
+        raise _unreadable(file, error) from error
+
+
+def _unreadable(file: File, error: Exception) -> Exception:
+    if getattr(error, "errno", None):  # The system's, or the store's.
+        return error
+    return InputError(f"{file.path} cannot be read; it may be cut short or corrupt ({error}).")
+
+
+def _are_integers(ids: Any) -> bool:
+    """Whether nothing is lost by reading them as numbers: 007 stays text."""
+    return bool(pc.all(pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,17})$")).as_py())
+
+
+def _parsed(file: File, layout: Layout, encoding: str) -> Iterator[Any]:
+    """Batches of bytes, in which an empty cell is null."""
+    ragged = []
+
+    def judge(row: Any) -> str:
+        if not row.text.strip(PADDING + layout.separator):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    numbered = [str(j) for j in range(len(layout.names))]
+    options = (
+        pyarrow.csv.ReadOptions(
+            use_threads=False,
+            block_size=max(_BLOCK_BYTES, 8 * layout.longest_line),
+            skip_rows=layout.skipped_lines,
+            column_names=numbered,
+            encoding=encoding,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=judge
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(numbered, pa.binary()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    try:
+        with stream_of(file.path) as stream, pyarrow.csv.open_csv(stream, *options) as reader:
+            yield from (batch.rename_columns(layout.names) for batch in reader)
+    except UnicodeError:
+        raise wrong_encoding(file.path, encoding) from None
+    except (pa.ArrowInvalid, OSError) as error:
+        if ragged:
+            raise InputError(
+                f"{file.path}, row {ragged[0].number} (counting from 1, with the header), has"
+                f" {ragged[0].actual_columns} values where others have {len(numbered)}:"
+                f" {ragged[0].text[:80]!r}. A comma in a number or a name needs quotes around it."
+            ) from None
+        raise _unreadable(file, error) from error
+
+
+def _converted(file: File, layout: Layout, chosen: Chosen, text: TextFormat) -> Iterator[_Staged]:
+    if not layout.head:
+        return
+    names, first_row = [*(feature.name for feature in chosen.features), *chosen.extras], 0
+    keys = {name: value for name, value in hive_keys(file).items() if name not in layout.names}
+
+    def convert(batch: Any, place: Place) -> _Staged:
+        try:
+            used = with_keys(batch, keys, names).cast(pa.schema([(n, pa.string()) for n in names]))
+        except pa.ArrowInvalid:
+            raise wrong_encoding(file.path, text.encoding) from None
+        matrix = np.empty((len(batch), len(chosen.features)))
+        to_matrix(used, chosen.features, text, place, matrix)
+        extras = {name: pc.utf8_trim_whitespace(used.column(name)) for name in chosen.extras}
+        return pa.table(extras), matrix, place
+
+    with ThreadPoolExecutor(1) as pool:  # It converts one batch while the next is parsed.
+        pending = []
+        for batch in map(_without_empty_rows, _parsed(file, layout, text.encoding)):
+            pending.append(pool.submit(convert, batch, Place(str(file.path), first_row)))
+            first_row += len(batch)
+            if len(pending) > 2:
+                yield pending.pop(0).result()
+        yield from (future.result() for future in pending)
+
+
+def _without_empty_rows(batch: Any) -> Any:
+    if not all(column.null_count for column in batch.columns):
+        return batch
+    return batch.filter(np.any([column.is_valid().to_numpy(False) for column in batch.columns], 0))
+
+
+def _joined(batches: Iterator[_Staged]) -> Iterator[_Staged]:
+    def part_of(staged: _Staged) -> int:
+        return staged[2].first_row * int(staged[1].shape[1]) * 8 // _PART_BYTES
+
+    for _, run in itertools.groupby(batches, part_of):
+        extras, matrices, places = zip(*run, strict=True)
+        yield pa.concat_tables(extras), np.concatenate(matrices), places[0]

@@ -1,0 +1,159 @@
+"""Results as one Parquet or CSV file, which is there whole or not at all."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from dkmeans.errors import SettingsError, StoreError
+from dkmeans.sources.places import is_remote, make_folder, open_bytes, remove, replacing
+from dkmeans.store.disk import children, read_if_there, write_durably
+from dkmeans.store.writer import check_creatable, refuse_overlap
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_MARK = {b"written_by": b"dkmeans"}
+_GROUP_ROWS = 2**18
+_FORMULA = r"^(\s*[=+@-]|[\t\r\n])"
+_PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+def is_table(path: Path) -> bool:
+    """Whether an output's name asks for a table."""
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".gz", ".xlsx", ".json", ".txt", ".tif", ".tiff", ".nc", ".h5"):
+        raise SettingsError(f"{path} should end in .parquet, .csv, .tsv or .zarr.")
+    return suffix in (*_SEPARATORS, ".parquet", ".pq")
+
+
+def _as_text(column: Any) -> Any:
+    """With a quote mark before what a spreadsheet would run as a formula."""
+    if pa.types.is_binary(column.type) or pa.types.is_fixed_size_binary(column.type):
+        return pa.array([value and value.hex() for value in column.to_pylist()], pa.string())
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    text = column.cast(pa.string())
+    is_risky = pc.and_not(*(pc.match_substring_regex(text, p) for p in (_FORMULA, _PLAIN_NUMBER)))
+    return pc.if_else(is_risky, pc.binary_join_element_wise("'", text, ""), text)
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    schema: Any
+
+    def check(self, inputs: Iterable[Path], overwrite: bool) -> None:
+        """Only an earlier output with these columns is replaced unasked."""
+        refuse_overlap(self.path, inputs)
+        check_creatable(self.path.parent)
+        if self.path.exists() and not (self.path.is_file() and (overwrite or self._is_ours())):
+            raise StoreError(
+                f"{self.path} exists, and is not an earlier output of this kind. Pass"
+                " overwrite=True (--overwrite) to replace a file, or choose another path."
+            )
+
+    def _is_ours(self) -> bool:
+        with open_bytes(self.path) as file:
+            if self._separator:
+                return file.read(len(header := self._header())) == header
+            try:
+                stored = pq.read_schema(file)
+            except pa.ArrowInvalid:
+                return False
+        return bool(stored.metadata == _MARK and stored.names == self.schema.names)
+
+    @property
+    def _separator(self) -> str | None:
+        return _SEPARATORS.get(self.path.suffix.lower())
+
+    def _header(self) -> bytes:
+        return self.encode(pa.table([[name] for name in self.schema.names], self.schema.names))
+
+    def encode(self, table: Any) -> bytes:
+        """Some rows, as `write` takes them."""
+        sink = pa.BufferOutputStream()
+        if self._separator:
+            options = pyarrow.csv.WriteOptions(include_header=False, delimiter=self._separator)
+            text = pa.table(list(map(_as_text, table.columns)), table.column_names)
+            pyarrow.csv.write_csv(text, sink, options)
+        else:
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table)
+        return bytes(sink.getvalue().to_pybytes())
+
+    def write(self, runs: Iterable[bytes]) -> None:
+        with replacing(self.path) as file:
+            if self._separator:
+                file.write(self._header())
+                for run in runs:
+                    file.write(run)
+                return
+            with pq.ParquetWriter(file, self.schema.with_metadata(_MARK)) as writer:
+                for group in _grouped(pa.ipc.open_stream(run).read_all() for run in runs):
+                    writer.write_table(group)
+
+
+def _grouped(tables: Iterable[Any]) -> Iterator[Any]:
+    waiting, n_rows = [], 0
+    for table in tables:
+        waiting.append(table)
+        if (n_rows := n_rows + len(table)) >= _GROUP_ROWS:
+            yield pa.concat_tables(waiting)
+            waiting, n_rows = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)
+
+
+@dataclass(frozen=True)
+class TableWriter:
+    """The stage that writes each run of rows to a hidden folder. `join` makes one file of them."""
+
+    file: TableFile
+    folder: Path
+
+    @classmethod
+    def beside(cls, file: TableFile) -> "TableWriter":
+        prefix = f".{file.path.name}."
+        for left in children(file.path.parent):  # By a writer that was killed.
+            if left.name.startswith(prefix) and left.name.endswith(".draft"):
+                remove(left)
+        folder = file.path.with_name(f"{prefix}{uuid.uuid4().hex}.draft").absolute()
+        make_folder(folder)
+        return cls(TableFile(file.path.absolute(), file.schema), folder)
+
+    def chunk(
+        self, block: tuple[int, dict[str, Any]], so_far: list[tuple[int, str]] | None, memo: object
+    ) -> list[tuple[int, str]]:
+        (first_row, columns), schema = block, self.file.schema
+        if not is_remote(self.folder) and not self.folder.is_dir():
+            raise StoreError(
+                f"A worker cannot see {self.folder.parent}. The output must be on a shared file"
+                " system, or in an object store."
+            )
+        arrays = [pa.array(column, from_pandas=True) for column in columns.values()]
+        name = uuid.uuid4().hex  # A task may run twice.
+        write_durably(self.folder / name, self.file.encode(pa.table(arrays, schema=schema)))
+        return [*(so_far or ()), (first_row, name)]
+
+    def combine(
+        self, first: list[tuple[int, str]], second: list[tuple[int, str]]
+    ) -> list[tuple[int, str]]:
+        return first + second
+
+    def join(self, runs: list[tuple[int, str]]) -> None:
+        def read(name: str) -> bytes:
+            if (content := read_if_there(self.folder / name)) is None:
+                raise StoreError(
+                    f"Some labels were lost from {self.folder}. Is another job writing there?"
+                )
+            return content
+
+        self.file.write(read(name) for _, name in sorted(runs))
+
+    def close(self) -> None:
+        remove(self.folder)
