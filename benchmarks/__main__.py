@@ -20,6 +20,8 @@ SUITES = {
     "predict": "default_fit.predict",
     "transform": "default_fit.transform",
     "choosing": "choosing.table",
+    "formats": "formats.table",
+    "sparse": "formats.sparse",
     "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"

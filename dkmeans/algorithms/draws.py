@@ -57,6 +57,9 @@ class Highest(ABC):
     @abstractmethod
     def priorities(self, piece: Assigned, squared_distances: Floats) -> Floats: ...
 
+    def rows_at(self, rows: Array, places: Longs) -> Array:
+        return rows.take(places, axis=0)
+
     def chunk(
         self, assigned: Assigned, so_far: list[Drawn] | None, memo: Memo | None
     ) -> list[Drawn]:
@@ -82,7 +85,7 @@ class Highest(ABC):
             assigned.nearest.grouping.labels[assigned.slots[found]],
             distances,
             block.weights[found] if len(block.weights) else np.ones(len(found)),
-            block.rows.take(found, axis=0),
+            self.rows_at(block.rows, found),
         )
         return [drawn] if so_far is None else self.combine(so_far, [drawn] * bool(len(found)))
 
@@ -126,6 +129,13 @@ class WorstServed(Highest):
         return (
             costs if self.seed is None else costs / uniforms(self.seed, block.first_row, len(costs))
         )
+
+
+class WorstNumbered(WorstServed):
+    """Keeps no values, which every task would otherwise hold for `count` rows."""
+
+    def rows_at(self, rows: Array, places: Longs) -> Array:
+        return np.zeros((len(places), 1))
 
 
 class WorstDistinct(WorstServed):

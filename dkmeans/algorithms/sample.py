@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dkmeans.algorithms.draws import Drawn, WorstServed, derive_seed, sample_numbers
+from dkmeans.algorithms.draws import Drawn, WorstNumbered, WorstServed, derive_seed, sample_numbers
 from dkmeans.algorithms.exact import range_of
 from dkmeans.algorithms.grouping import choose_pruning
 from dkmeans.algorithms.lloyd import Lloyd, Rules, State
@@ -91,7 +91,8 @@ class Problem:
     def coreset(self, centers: Floats, size: int, seed: int) -> tuple[Array, Floats]:
         """Weighted rows that stand for all: half drawn evenly, half by their cost at `centers`."""
         nearest = Nearest(centers, self.ledger.space)
-        drawn = self.draw(nearest, size // 2 + 1, derive_seed(seed, "costly"))
+        stage = WorstNumbered(size // 2 + 1, derive_seed(seed, "costly"))
+        drawn = stage.finalise(self.rows.fold(Assigning(nearest, stage)))
         rows, weights = self.uniform(size // 2, derive_seed(seed, "even"))
         distances = np.concatenate(
             [part.squared_distances() for part in nearest.assign(Block(0, rows, weights), None)]
@@ -102,7 +103,11 @@ class Problem:
         costs = weights * np.concatenate([distances, drawn.squared_distances[:-1]])
         # A row's weight is shared among the draws that might have found it.
         weights /= len(rows) / self.rows.n_rows + chance_of_draw(drawn, costs)
-        return np.concatenate([rows, drawn.rows[:-1]]), _shortened(weights)
+        if len(costly := drawn.numbers[:-1]):
+            in_order = np.sort(costly)
+            taken = self.rows.take(in_order)[0][np.searchsorted(in_order, costly)]
+            rows = np.concatenate([rows, taken])
+        return rows, _shortened(weights)
 
 
 def chance_of_draw(drawn: Drawn, costs: Floats) -> Floats:

@@ -6,10 +6,9 @@ import numpy as np
 
 from dkmeans.algorithms.space import Space
 from dkmeans.kernels.arrays import Floats, Ints, aligned, round_up
-from dkmeans.kernels.distances import PANEL
 from dkmeans.kernels.sparse import score_rows, squares_to, transpose_centers
 from dkmeans.kernels.sparse_rows import SparseRows
-from dkmeans.kernels.target import TILE
+from dkmeans.kernels.target import LANES, TILE
 
 
 class SparseRuler:
@@ -17,7 +16,7 @@ class SparseRuler:
 
     def __init__(self, centers: Floats, space: Space) -> None:
         self.centers, self.scales = centers, space.factors**2
-        self.norms = np.zeros(round_up(len(centers), PANEL))
+        self.norms = np.zeros(round_up(len(centers), LANES))
         self.norms[: len(centers)] = np.einsum("ij,ij,j->i", centers, centers, self.scales)
 
     @cached_property

@@ -12,10 +12,10 @@ from dkmeans.algorithms.nearest import Assigned
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.sparse import SparseRuler
 from dkmeans.blocks import Memo, recall
-from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, padded, round_up
+from dkmeans.kernels.arrays import Array, Floats, Longs, OwnsArrays, aligned, padded, round_up
 from dkmeans.kernels.rows import as_rows
-from dkmeans.kernels.sparse import add_rows
-from dkmeans.kernels.sparse_rows import SparseRows, sparse_view
+from dkmeans.kernels.sparse import retally_sparse
+from dkmeans.kernels.sparse_rows import sparse_view
 from dkmeans.kernels.sums import MOVES_AT_ONCE, Digits, line_length, retally, summarise
 from dkmeans.kernels.target import LANES, TILE
 
@@ -145,7 +145,10 @@ class Tally(OwnsArrays):
             lines = recall(memo, "totals", valid_for, self._no_lines)
             counted = recall(memo, ("counted", block.first_row), valid_for, uncounted)
         if (sparse := sparse_view(block.rows)) is not None:
-            self._retally_sparse(sparse, block.weights, assigned.slots, counted, lines)
+            retally_sparse(
+                sparse.arrays, block.weights, assigned.slots, counted, self.anchors,
+                self._to_anchors.norms, self._to_anchors.scales, self.digits, lines,
+            )  # fmt: skip
             return Totals(lines, n_scored)
         retally(
             as_rows(block.rows), block.weights, assigned.slots, counted, grouping.labels,
@@ -157,19 +160,6 @@ class Tally(OwnsArrays):
     @cached_property
     def _to_anchors(self) -> SparseRuler:
         return SparseRuler(self.anchors, self.ledger.space)
-
-    def _retally_sparse(
-        self, rows: SparseRows, weights: Floats, slots: Ints, counted: Ints, lines: Longs
-    ) -> None:
-        moved = np.flatnonzero((slots != counted)[: len(rows)])
-        for labels, places, sign in ((slots, moved, 1), (counted, moved[counted[moved] >= 0], -1)):
-            some, which = rows if len(places) == len(rows) else rows[places], labels[places]
-            add_rows(
-                some.arrays, weights[places] if len(weights) else weights, which,
-                self._to_anchors.squares_to(some, which), sign, self.anchors.shape[1],
-                self.digits, lines,
-            )  # fmt: skip
-        counted[:] = slots
 
     def combine(self, first: Totals, second: Totals) -> Totals:
         return Totals(first.lines + second.lines, first.n_scored + second.n_scored)

@@ -1,5 +1,6 @@
 """The commands."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,6 +40,8 @@ def _output_option(help_text: str) -> Callable[[Command], Command]:
 @click.version_option(__version__, prog_name="dkmeans")
 def main() -> None:
     """Exact, fast, resumable k-means for data bigger than memory."""
+    # Arrow's own allocator keeps freed memory for each thread, outside the budget.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _fit_options(*left_out: str) -> Callable[[Command], Command]:

@@ -99,6 +99,11 @@ class Engine:
         if self.kept_here > _WORTH_TRIMMING:
             return_freed_memory()
 
+    def trim(self) -> None:
+        """Hand back the memory that blocks in flight have left free."""
+        if not self.plan.is_resident:
+            return_freed_memory()
+
     def close(self) -> None:
         if self._runner is not None:
             self._runner.close()

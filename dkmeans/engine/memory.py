@@ -13,6 +13,8 @@ from dkmeans.kernels.jit import needs_compiling
 
 _STILL_TO_LOAD = 96 * 2**20  # The kernels, and libraries that a job has yet to import.
 _COMPILER_BYTES = 96 * 2**20
+_ARROW_BYTES = 24 * 2**20  # Its readers' code, and what its allocator keeps.
+_PANDAS_BYTES = 64 * 2**20  # Arrow imports it, once it converts an array.
 _DEFAULT_SHARE = 0.6
 
 
@@ -32,6 +34,8 @@ class Budget(NamedTuple):
 
         resident = psutil.Process().memory_info().rss
         held = resident + _STILL_TO_LOAD + _COMPILER_BYTES * needs_compiling(assign)
+        if "pyarrow.parquet" in sys.modules:
+            held += _ARROW_BYTES + _PANDAS_BYTES * ("pandas" not in sys.modules)
         if self.limit is not None:
             return Room(self.limit, held, self.owns_process)
         free = min(

@@ -6,15 +6,17 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from dkmeans.blocks import Needs
-from dkmeans.engine.memory import UNMEASURED, Budget, Room
+from dkmeans.engine.memory import UNMEASURED, Budget, Room, return_freed_memory
 from dkmeans.engine.plan import BLOCK_BYTES, Worker, useful_threads
-from dkmeans.engine.staging import Stash, evaluate, of_bands
+from dkmeans.engine.staging import Lines, Stash, evaluate, of_bands
 from dkmeans.engine.threads import default_threads, map_on_threads
 from dkmeans.errors import InputError
 from dkmeans.sources import Lazy, Source
+from dkmeans.sources.rasters import RasterPart
 
 _SMALL_JOB_BYTES = 2**24
 _TALL_BAND_BYTES = 8 * BLOCK_BYTES
@@ -128,22 +130,32 @@ class Site(ExitStack):
         return Stash(0 if size > allowance else allowance, self)
 
     def _is_tall(self, source: Source) -> bool:
-        """Whether it is stored by column, so that one chunk's rows are too many to read at once."""
-        band = source.grain * source.row_bytes
-        return band > 2 * source.tile_bytes > 0 and band > min(_TALL_BAND_BYTES, self.room.free / 4)
+        """Whether chunks lie side by side, so that one's rows are too many to read at once."""
+        band, most = source.grain * source.row_bytes, self.room.free / 4
+        return band > 2 * source.tile_bytes > 0 and band > (
+            most if source.grid else min(_TALL_BAND_BYTES, most)
+        )
 
     def _restaged(self, source: Source) -> Source:
         """Decode each chunk once, into files from which any rows can be read."""
-        if 4 * source.tile_bytes > self.room.free or not all(
-            hasattr(p, "tiles") for p in source.parts
-        ):
+        tile, length = source.tile_bytes, 1
+        if not all(hasattr(part, "tiles") for part in source.parts):
+            return source
+        if isinstance(first := source.parts[0], RasterPart):
+            tile, length = first.tile_size()
+        if 4 * tile > self.room.free or (length > 1 and len(source.parts) > 1):
             return source
         stash = self._stash(source.n_rows * source.row_bytes)
-        threads = min(max(int(self.room.free / 8 / source.tile_bytes), 1), self.threads)
+        threads = min(max(int(self.room.free / 8 / tile), 1), self.threads)
         bands = [
             map_on_threads(lambda read: stash.put(read(), source.dtype), band, threads)
             for part in source.parts
             for band in part.tiles()
         ]
         self.spend(stash.used)
-        return of_bands(source, bands)
+        return_freed_memory()
+        staged = of_bands(source, bands)
+        if length == 1:
+            return staged
+        parts = [Lines(part, length) for part in staged.parts]
+        return replace(staged.with_parts(parts, [n * length for n in staged.lengths]), grain=length)

@@ -28,6 +28,21 @@ class SideBySide:
         return np.hstack([tile[rows].copy() for tile in self.tiles])  # One map open at a time.
 
 
+@dataclass(frozen=True)
+class Lines:
+    """A part whose stashed rows are an image's lines, each of many pixels."""
+
+    lines: Any
+    length: int
+
+    def __getitem__(self, rows: slice) -> Array:
+        first, stop = rows.start // self.length, -(-rows.stop // self.length)
+        pixels: Array = np.array(
+            self.lines[first:stop], copy=hasattr(self.lines, "is_mapped") or None
+        ).reshape((stop - first) * self.length, -1)
+        return pixels[rows.start - first * self.length : rows.stop - first * self.length]
+
+
 class Stashed(NamedTuple):
     part: Any
     n_rows: int

@@ -94,6 +94,7 @@ def prepare(
     sample = Sample(engine, size, seed if settings.needs_sample else 0, shares)
     survey = Survey(settings.checkpoint is not None, settings.scale is not None)
     found = survey.finalise(engine.fold(survey, None if engine.is_direct else sample.to_fill()))
+    engine.trim()
     sample.n_digits = len(column_units(n_rows, found.values, found.weights))
     if sample.n_digits > USUAL_DIGITS and shares.needs(sample.n_digits).partial > _IGNORED_BYTES:
         engine.replan(shares.needs(sample.n_digits))

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from dkmeans.kernels.arrays import Floats, Index, Ints, Longs
-from dkmeans.kernels.distances import PANEL
 from dkmeans.kernels.jit import inline, kernel
-from dkmeans.kernels.sums import Digits, add_into, scalar_digits
+from dkmeans.kernels.sums import ROUNDER, Digits, add_into, scalar_digits
 from dkmeans.kernels.target import LANES
 from dkmeans.kernels.vectors import full, load, muladd, prefetch, store
 
@@ -46,13 +45,14 @@ def score_rows(
     starts, columns, values = rows
     width, last = table.shape[1], len(columns) - 1
     for row in range(len(starts) - 1):
-        for panel in range(0, width, PANEL):
-            even, odd = load(norms, panel, PANEL), full(0, np.float64, PANEL)
+        for panel in range(0, width, LANES):
+            even, odd = load(norms, panel, LANES), full(0, np.float64, LANES)
             for at in range(starts[row], starts[row + 1]):
-                ahead = np.int64(columns[np.uint64(min(at + _AHEAD, last))]) * width + panel
-                for line in range(0, PANEL, LANES):
-                    prefetch(table, ahead + line)
-                terms = load(table, np.int64(columns[np.uint64(at)]) * width + panel, PANEL)
+                column = np.int64(columns[np.uint64(at)])
+                # The next panel's line; or in the last, the first line of a value that is to come.
+                ahead = np.int64(columns[np.uint64(min(at + _AHEAD, last))]) * width
+                prefetch(table, column * width + panel + LANES if panel + LANES < width else ahead)
+                terms = load(table, column * width + panel, LANES)
                 even, odd = odd, muladd(terms, values[np.uint64(at)], even)
             store(scores, panel, even + odd)
         best = 0
@@ -66,40 +66,63 @@ def score_rows(
                 squares[row, center] = max(scores[center] + own, 0.0)
 
 
+@inline
+def _square_to(rows: Stored, row: Index, center: Floats, norm: float, scales: Floats) -> Any:
+    starts, columns, values = rows
+    square = 0.0
+    for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        j = np.uint32(columns[at])
+        square += values[at] * (values[at] - 2 * center[j]) * scales[j]
+    return max(square + norm, 0.0)
+
+
 @kernel
 def squares_to(
     rows: Stored, centers: Floats, norms: Floats, scales: Floats, which: Ints, out: Floats
 ) -> None:
     """Write each row's squared distance to `centers[which[row]]`."""
-    starts, columns, values = rows
     for row in range(len(out)):
-        center, square = centers[which[row]], 0.0
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            j = np.uint32(columns[at])
-            square += values[at] * (values[at] - 2 * center[j]) * scales[j]
-        out[row] = max(square + norms[which[row]], 0.0)
+        out[row] = _square_to(rows, row, centers[which[row]], norms[which[row]], scales)
+
+
+@inline
+def _add_row(
+    rows: Stored,
+    row: Index,
+    weight: float,
+    square: float,
+    sign: Index,
+    width: Index,
+    digits: Digits,
+    line: Longs,
+) -> None:
+    starts, columns, values = rows
+    units, n_scalars = digits.column_units, digits.scalar_scales.shape[1]
+    for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+        rest = values[at] * weight
+        for place in range(len(units)):
+            rounder = ROUNDER * units[place]
+            part = (rest + rounder) - rounder
+            line[np.uint64(place * width + columns[at])] += sign * np.int64(part / units[place])
+            rest -= part
+    for first in range(0, n_scalars, LANES):
+        scalar = weight * square if first < digits.n_square_digits else weight
+        add_into(line, len(units) * width + first, scalar_digits(scalar, digits, first) * sign)
+    line[len(units) * width + n_scalars] += sign
 
 
 @kernel
-def add_rows(
-    rows: Stored, weights: Floats, labels: Ints, squares: Floats, sign: int, width: int,
-    digits: Digits, totals: Longs,
+def retally_sparse(
+    rows: Stored, weights: Floats, labels: Ints, counted: Ints, anchors: Floats, norms: Floats,
+    scales: Floats, digits: Digits, totals: Longs,
 ) -> None:  # fmt: skip
-    """Add rows to their clusters' lines of totals, or with a sign of -1, take them away."""
-    starts, columns, values = rows
-    units, n_scalars = digits.column_units, digits.scalar_scales.shape[1]
-    for row in range(len(squares)):
-        line, weight = (
-            totals[labels[row]],
-            weights[row] * digits.weight_scale if len(weights) else 1.0,
-        )
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            rest = values[at] * weight
-            for place in range(len(units)):
-                digit = np.rint(rest / units[place])
-                rest -= digit * units[place]
-                line[np.uint64(place * width + columns[at])] += sign * np.int64(digit)
-        for first in range(0, n_scalars, LANES):
-            scalar = weight * squares[row] if first < digits.n_square_digits else weight
-            add_into(line, len(units) * width + first, scalar_digits(scalar, digits, first) * sign)
-        line[len(units) * width + n_scalars] += sign
+    """Move each row whose label is not the one it is `counted` in (-1: in none)."""
+    for row in range(len(rows[0]) - 1):
+        if labels[row] == counted[row]:
+            continue
+        weight = weights[row] * digits.weight_scale if len(weights) else 1.0
+        for sign in range(1, -2 if counted[row] >= 0 else 0, -2):
+            label = labels[row] if sign > 0 else counted[row]
+            square = _square_to(rows, row, anchors[label], norms[label], scales)
+            _add_row(rows, row, weight, square, sign, len(scales), digits, totals[label])
+        counted[row] = labels[row]

@@ -55,3 +55,7 @@ def run_at(shape: Sequence[int], chunks: Sequence[int], row: int) -> tuple[int, 
     period, length = math.prod(shape[axis:]), math.prod(chunks)
     start = row - row % period % length
     return start, min(start + length, row - row % period + period)
+
+
+def cuts(size: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]

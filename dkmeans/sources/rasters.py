@@ -1,8 +1,9 @@
 """N-dimensional arrays, as a row for each place and a column for each band."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources.grid import Box, Coordinate, Grid, boxes, sides
+from dkmeans.sources.grid import Box, Coordinate, Grid, boxes, cuts, sides
 from dkmeans.sources.reading import Reading
 
 _FEW_BANDS = 32
+_CACHED_BYTES = 2**19
 _LARGE_CHUNK_BYTES = 2**20  # zarr decodes ten chunks at once, so larger ones are read one by one.
 
 
@@ -94,25 +96,53 @@ class RasterPart:
         out, at = np.empty((rows.stop - rows.start, self.n_columns), self.dtype), 0
         for box in boxes(without(self.cubes[0].array.shape, self.axis), rows.start, rows.stop):
             size = math.prod(sides(box))
-            pixels, at = out[at : at + size].reshape(*sides(box), -1), at + size
-            for band, cube in enumerate(self.cubes):
-                for tile, place in self._tiles(cube, box):
-                    if self.axis is None:
-                        pixels[place][..., band] = cube.array[tile]
-                    else:
-                        self._read_bands(cube, self.axis, tile, pixels[place])
+            self._read(box, out[at : at + size].reshape(*sides(box), -1))
+            at += size
         return out
+
+    def _read(self, box: Box, pixels: Array) -> None:
+        for band, cube in enumerate(self.cubes):
+            for tile, place in self._tiles(cube, box):
+                if self.axis is None:
+                    pixels[place][..., band] = cube.array[tile]
+                else:
+                    self._read_bands(cube, self.axis, tile, pixels[place])
+
+    def tile_size(self) -> tuple[int, int]:
+        """The bytes of one of the `tiles`, and the pixels in a line."""
+        cube = self.cubes[0]
+        shape, chunks = without(cube.array.shape, self.axis), without(cube.chunks or (), self.axis)
+        pixels = math.prod((*chunks[:2], *shape[2:]))
+        return max(pixels * self.n_columns * self.dtype.itemsize, _chunk_bytes(cube)), math.prod(
+            shape[1:]
+        )
+
+    def tiles(self) -> list[list[Callable[[], Array]]]:
+        """A reader for each chunk of the first two axes, by line. Each gives a row for a line."""
+        cube = self.cubes[0]
+        shape, chunks = without(cube.array.shape, self.axis), without(cube.chunks or (), self.axis)
+
+        def read(*box: slice) -> Array:
+            whole = (*box, *(slice(0, size) for size in shape[len(box) :]))
+            self._read(whole, pixels := np.empty((*sides(whole), self.n_columns), self.dtype))
+            return pixels.reshape(len(pixels), -1)
+
+        first, *second = map(cuts, shape[:2], chunks)
+        return [
+            [functools.partial(read, lines, *rest) for rest in itertools.product(*second)]
+            for lines in first
+        ]
 
     def _tiles(self, cube: Cube, box: Box) -> Iterator[tuple[Box, Box]]:
         """Parts of a box, each with its place in the box."""
         if not _has_large_chunks(cube):
             yield box, (slice(None),) * len(box)
             return
-        cuts = [
+        edges = [
             [side.start, *range(side.start // step * step + step, side.stop, step), side.stop]
             for side, step in zip(box, without(cube.chunks or (), self.axis), strict=True)
         ]
-        for ends in itertools.product(*map(itertools.pairwise, cuts)):
+        for ends in itertools.product(*map(itertools.pairwise, edges)):
             shifted = zip(ends, (side.start for side in box), strict=True)
             yield (
                 tuple(slice(*pair) for pair in ends),
@@ -131,9 +161,11 @@ class RasterPart:
             values = np.moveaxis(np.asarray(read), axis, -1)
             if self.bands is None and (len(wanted) > _FEW_BANDS or axis == len(tile)):
                 out[..., first:stop] = values
-            else:  # NumPy's inner loop would be over the few bands.
+                continue
+            # NumPy's inner loop would be over the few bands. A few lines stay in the cache.
+            for lines in cuts(len(out), _CACHED_BYTES // out[0].nbytes + 1):
                 for column, band in wanted:
-                    out[..., column] = values[..., band - first]
+                    out[lines, ..., column] = values[lines, ..., band - first]
 
 
 def _chunk_bytes(cube: Cube) -> int:

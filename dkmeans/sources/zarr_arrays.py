@@ -13,7 +13,7 @@ from zarr.storage import FsspecStore, LocalStore
 
 from dkmeans.errors import InputError, is_store_error
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources.grid import Box
+from dkmeans.sources.grid import Box, cuts
 from dkmeans.sources.places import locate
 from dkmeans.sources.zarr_chunks import PlainChunks, plain_chunks
 
@@ -71,10 +71,7 @@ class ZarrPart:
 
     def tiles(self) -> list[list[Callable[[], Array]]]:
         """A reader for each chunk, by row and then by column."""
-        rows, columns = (
-            [slice(start, min(start + step, size)) for start in range(0, size, step)]
-            for size, step in zip(self.array.shape, self.array.chunks, strict=True)
-        )
+        rows, columns = map(cuts, self.array.shape, self.array.chunks)
         return [[functools.partial(self._checked, (r, c)) for c in columns] for r in rows]
 
     def _checked(self, wanted: slice | Box) -> Array:

@@ -14,7 +14,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from dkmeans.errors import StoreError
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources.grid import Grid, boxes, run_at, run_shape, sides
+from dkmeans.sources.grid import Grid, boxes, cuts, run_at, run_shape, sides
 from dkmeans.sources.places import zarr_store
 from dkmeans.store.disk import is_node
 
@@ -157,13 +157,10 @@ def read_labels(folder: Path, result_id: str, shape: tuple[int, ...], lazily: bo
         return read(tuple(slice(0, size) for size in shape))
     import dask.array
 
-    name, steps = f"labels-{result_id}", run_shape(shape, _READ_ROWS)
-    cuts = [
-        [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(shape, steps, strict=True)
-    ]
+    name, by_axis = f"labels-{result_id}", list(map(cuts, shape, run_shape(shape, _READ_ROWS)))
+    places = np.ndindex(*map(len, by_axis))
     graph = {
         (name, *place): (functools.partial(read, box),)
-        for place, box in zip(np.ndindex(*map(len, cuts)), itertools.product(*cuts), strict=True)
+        for place, box in zip(places, itertools.product(*by_axis), strict=True)
     }
-    return dask.array.Array(graph, name, tuple(sides(tuple(cut)) for cut in cuts), np.int32)
+    return dask.array.Array(graph, name, tuple(sides(tuple(cut)) for cut in by_axis), np.int32)

@@ -26,9 +26,9 @@ main()
 """
 
 
-def fit_and_peak(*arguments):
+def fit_and_peak(*arguments, command="fit"):
     done = subprocess.run(
-        [sys.executable, "-c", MEASURED, "fit", *map(str, arguments), "--json"],
+        [sys.executable, "-c", MEASURED, command, *map(str, arguments), "--json"],
         capture_output=True,
         text=True,
     )

@@ -92,6 +92,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, content, m
         (CLEAN + "Ed,1,2\n" * 200_000 + "Flo,?,2", {}, r"row 200004 .*'\?' is not a number"),
         (CLEAN.replace("Ann,1.5", "Ann,tbd").partition("\n")[2], {}, "may be a header"),
         (CLEAN.replace("Ann,1.5,", "Ann,"), {}, "has 2 values where others have 3"),
+        (CLEAN + "Total,1239.85,295\n", {}, "is a total"),
         (CLEAN + "Total,1239.85\n", {}, "has 2 values where others have 3: 'Total"),
         (CLEAN.replace("0.1", '"0,1"'), {"thousands": ","}, "'0,1' is not a number"),
         (SEMICOLONS, {"decimal": ","}, "'1.5' is not a number"),

@@ -18,7 +18,9 @@ from dkmeans.fitting.fit import fit
 from dkmeans.fitting.settings import KMeansSettings
 from dkmeans.sources.grid import Grid
 from dkmeans.store import arrays
+from dkmeans.store.reader import RunReader
 from dkmeans.store.writer import RunWriter
+from dkmeans.sweep.results import stored_gap
 from tests.helpers import assert_same_fit, blobs, files_under, to_zarr
 
 ROWS = blobs(1000, 3, 4)
@@ -121,12 +123,15 @@ def test_a_store_that_appears_during_the_survey_is_left_alone(tmp_path):
 
 
 def test_format_1_opens_and_resumes(tmp_path):
-    """The fixture holds a finished fit of three clusters, and a checkpoint of one of five."""
+    """The fixture holds a sweep, a finished fit of three clusters, and a checkpoint of five."""
     run = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "run.zarr")
     rows = (np.arange(120.0) ** 2 % 101).reshape(60, 2)
     model = dkmeans.load(run)
     np.testing.assert_array_equal(model.labels_, model.predict(rows))
     assert (len(model.cluster_sizes_), model.score(rows)) == (3, pytest.approx(-model.inertia_))
+    assert stored_gap(RunReader(run)).gap == pytest.approx(
+        dkmeans.gap_statistic(rows, 4, n_refs=3, random_state=0).gap, abs=0.02
+    )
     settings = KMeansSettings(n_clusters=5, init=rows[:5], checkpoint=run, overwrite=True)
     assert fit(rows, None, settings).resumed_from == 2
     assert_same_fit(dkmeans.load(run), KMeans(5, init=rows[:5]).fit(rows))

@@ -15,6 +15,7 @@ from dkmeans.sources.reading import TextFormat
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
 PADDING = ' \t"\N{NO-BREAK SPACE}'
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_PLAIN = {pa.float32(), pa.float64()}
 _MARKS = "$€£¥%\\s"
 # What a person would take for a number, however it is spelt. A date is not one.
 _LIKE_A_NUMBER = re.compile(
@@ -84,6 +85,9 @@ def to_matrix(
     batch: Any, features: Sequence[Feature], text: TextFormat, place: Place, out: Array
 ) -> None:
     """Write a batch's features. What is null is NaN."""
+    if len(features) == batch.num_columns > 2 and set(batch.schema.types) <= _PLAIN:
+        out[:] = batch.select([name for name, _ in features]).to_tensor(null_to_nan=True).to_numpy()
+        return
     at = 0
     for name, width in features:
         column = batch.column(name)
@@ -166,7 +170,7 @@ def _advice(value: str, text: TextFormat) -> str:
     if (
         not is_like_a_number(value)
         or not re.search(r"\d[.,'\u2019\s]\d", value)
-        or re.search("[$€£¥%(]", value)
+        or re.search("[$€£¥%(]|-$", value)
     ):
         return "Mend it, or leave the column out with exclude (--exclude)."
     return (

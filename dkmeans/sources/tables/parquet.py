@@ -27,6 +27,8 @@ _MOST_PARTS = 64  # Of one file, since each must parse its footer.
 _BUFFER_BYTES = 2**16
 _COLUMN_BYTES = 2**21  # A page and a dictionary, as writers make them.
 _BATCH_BYTES = 2**23
+_MANY_COLUMNS = 16
+_WHOLE_BYTES = 2**25 + 2**24
 
 
 @contextmanager
@@ -62,6 +64,17 @@ def with_keys(batch: Any, keys: dict[str, str], columns: Sequence[str]) -> Any:
     return pa.RecordBatch.from_arrays(arrays, list(columns))
 
 
+def _bytes_of(group: Any) -> int:
+    return int(max(group.total_byte_size, group.num_rows * group.num_columns * 4))
+
+
+def _batches(file: Any, group: int, columns: list[str], size: int) -> Any:
+    # Taking turns over many columns is half as fast as reading each through.
+    if len(columns) >= _MANY_COLUMNS and _bytes_of(file.metadata.row_group(group)) <= _WHOLE_BYTES:
+        return file.read_row_group(group, columns, use_threads=False).to_batches(size)
+    return file.iter_batches(size, [group], columns, use_threads=False)
+
+
 @dataclass(frozen=True)
 class RowGroups:
     path: Path
@@ -74,7 +87,7 @@ class RowGroups:
         stored = [name for name in columns if name not in self.keys]
         with _opened(self.path) as file:
             for group in self.groups:  # One at a time, or Arrow holds on to those that it has read.
-                for batch in file.iter_batches(size, [group], stored, use_threads=False):
+                for batch in _batches(file, group, stored, size):
                     yield (
                         batch
                         if len(stored) == len(columns)
@@ -82,12 +95,12 @@ class RowGroups:
                     )
 
 
-def _survey(file: File) -> tuple[Any, list[RowGroups], int]:
-    """A file's schema and parts, and the bytes of its largest row group."""
+def _survey(file: File) -> tuple[Any, list[RowGroups], list[int]]:
+    """A file's schema and parts, and the bytes of each row group."""
     with _opened(file.path) as opened:
         schema, footer = opened.schema_arrow, opened.metadata
     groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
-    sizes = [max(g.total_byte_size, g.num_rows * g.num_columns * 4) for g in groups]
+    sizes = list(map(_bytes_of, groups))
     step = max(_PART_BYTES, sum(sizes) // _MOST_PARTS)
     runs = [before // step for before in itertools.accumulate(sizes, initial=0)]
     keys = {name: value for name, value in hive_keys(file).items() if name not in schema.names}
@@ -101,7 +114,7 @@ def _survey(file: File) -> tuple[Any, list[RowGroups], int]:
         first_row += n_rows
     for name in keys:
         schema = schema.append(pa.field(name, pa.string()))
-    return schema, [part for part in parts if part.n_rows], max(sizes, default=0)
+    return schema, [part for part in parts if part.n_rows], sizes
 
 
 def _shared_fields(files: Sequence[File], schemas: Sequence[Any], reading: Reading) -> Any:
@@ -136,8 +149,9 @@ def _shared_fields(files: Sequence[File], schemas: Sequence[Any], reading: Readi
 
 def open_parquet(files: Sequence[File], reading: Reading) -> Source:
     with ThreadPoolExecutor(16 if is_remote(files[0].path) else 1) as pool:
-        schemas, by_file, largest = zip(*pool.map(_survey, files), strict=True)
+        schemas, by_file, group_sizes = zip(*pool.map(_survey, files), strict=True)
     parts = [part for some in by_file for part in some]
+    sizes = [size for some in group_sizes for size in some]
     owner = str(files[0].path if len(files) == 1 else files[0].root)
     aside = saved_index(schemas[0]) | dict.fromkeys(hive_keys(files[0]), "a Hive key")
     header = Header(
@@ -146,7 +160,9 @@ def open_parquet(files: Sequence[File], reading: Reading) -> Source:
     if not parts:
         raise InputError(f"There are no rows in {owner}.")
     chosen = choose(header, reading)
-    decoding = min(max(largest), _COLUMN_BYTES * len(chosen.features)) + _BATCH_BYTES
+    whole = max((size for size in sizes if size <= _WHOLE_BYTES), default=0)
+    whole *= len(chosen.features) >= _MANY_COLUMNS
+    decoding = max(whole, min(max(sizes), _COLUMN_BYTES * len(chosen.features))) + _BATCH_BYTES
     table = Table.of(
         header, chosen, reading, parts=parts, traits={"tile_bytes": decoding, "is_sequential": True}
     )

@@ -1,6 +1,7 @@
 """CSV and its kin: parsed once, and staged."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -119,7 +120,9 @@ def _parsed(file: File, layout: Layout, encoding: str) -> Iterator[Any]:
             raise InputError(
                 f"{file.path}, row {ragged[0].number} (counting from 1, with the header), has"
                 f" {ragged[0].actual_columns} values where others have {len(numbered)}:"
-                f" {ragged[0].text[:80]!r}. A comma in a number or a name needs quotes around it."
+                f" {ragged[0].text[:80]!r}."
+                + " Put quotes around a value that has the separator in it."
+                * (ragged[0].actual_columns > len(numbered))
             ) from None
         raise _unreadable(file, error) from error
 
@@ -141,13 +144,21 @@ def _converted(file: File, layout: Layout, chosen: Chosen, text: TextFormat) -> 
         return pa.table(extras), matrix, place
 
     with ThreadPoolExecutor(1) as pool:  # It converts one batch while the next is parsed.
-        pending = []
+        pending, last = [], None
         for batch in map(_without_empty_rows, _parsed(file, layout, text.encoding)):
             pending.append(pool.submit(convert, batch, Place(str(file.path), first_row)))
-            first_row += len(batch)
+            first_row, last = first_row + len(batch), batch if len(batch) else last
             if len(pending) > 2:
                 yield pending.pop(0).result()
         yield from (future.result() for future in pending)
+    if last is not None and any(map(_ends_in_a_total, last.columns)):
+        raise InputError(f"The last row of {file.path} is a total, not data. Remove it.")
+
+
+def _ends_in_a_total(column: Any) -> bool:
+    cell = column[-1].as_py() or b""
+    is_total = re.fullmatch(rb"\W*(grand |sub)?(totals?|sum)\W*", cell, re.IGNORECASE)
+    return bool(is_total) and pc.sum(pc.equal(column, cell)).as_py() == 1
 
 
 def _without_empty_rows(batch: Any) -> Any:
