@@ -14,6 +14,7 @@ from dkmeans.errors import (
     SettingsError,
     StoreError,
 )
+from dkmeans.version import __version__ as __version__
 
 if TYPE_CHECKING:
     import dkmeans.metrics as metrics
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from dkmeans.estimators import KMeans, MiniBatchKMeans, load
     from dkmeans.selection import choose_k, gap_statistic
 
-__version__ = "0.1.0"
 __all__ = [
     "BudgetError",
     "ClusterError",

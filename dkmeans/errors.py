@@ -29,7 +29,12 @@ class BadValueError(InputError):
         skip = 'To leave such rows out, pass missing="skip" (--missing skip).'
         for column, value in enumerate(values):
             if math.isnan(value):
-                return cls("The input has NaN", f"It is a missing value. {skip}", row, column)
+                return cls(
+                    "The input has NaN",
+                    f"It is a missing value. {skip} Or exclude the column.",
+                    row,
+                    column,
+                )
             if abs(value) > LARGEST_VALUE:
                 what = "infinity" if math.isinf(value) else f"{value:g}"
                 advice = f"Values must be finite, and at most {LARGEST_VALUE:g} in size."
@@ -67,6 +72,10 @@ class EmptyClusterError(Error, ValueError):
 
 class ClusterError(Error):
     """The Dask cluster cannot run the job."""
+
+
+class DriftError(Error):
+    """A refit's centres moved further than its job allows."""
 
 
 class FewDistinctRowsWarning(UserWarning):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from unittest import mock
 
@@ -95,3 +96,10 @@ def assert_same_gap(gap, expected):
         np.testing.assert_array_equal(gap.columns()[name], column, name)
     np.testing.assert_array_equal(gap.reference_log_w, expected.reference_log_w)
     assert (gap.verdict, gap.notes) == (expected.verdict, expected.notes)
+
+
+def wait_until(holds, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.02)

@@ -1,5 +1,6 @@
 """The commands."""
 
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from dkmeans.cli.options import (
     sweep_from,
 )
 from dkmeans.cli.progress import progress
-from dkmeans.cli.workers import cluster_for
+from dkmeans.cli.workers import cluster_for, take_cluster
 from dkmeans.fitting.settings import METHODS, Settings
 
 _truth_option = click.option(
@@ -65,13 +66,13 @@ def _fit_options(*left_out: str) -> Callable[[Command], Command]:
 
 
 def _fit(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
-    others = {name: values.pop(name) for name in ("weight", "truth", "workers", "scheduler")}
-    asked = sweep_from(values)
+    others = {name: values.pop(name) for name in ("weight", "truth")}
+    cluster, asked = take_cluster(values), sweep_from(values)
     usual, features = start_from(values)
     settings = settings_from(values, usual)
     from dkmeans.cli.fitting import fit_facts
 
-    facts = fit_facts(list(inputs), settings, asked, features, **others)
+    facts = fit_facts(list(inputs), settings, cluster, asked, features, **others)
     summary.show(facts, as_json, summary.fit_lines(facts))
 
 
@@ -116,10 +117,10 @@ def _applying(run: str, values: dict[str, Any]) -> Iterator[tuple[Any, Settings,
     from dkmeans.fitting.outputs import Caller
     from dkmeans.fitting.stored import open_run, stored_model
 
-    workers, scheduler, reader = values.pop("workers"), values.pop("scheduler"), open_run(run)
+    cluster, reader = take_cluster(values), open_run(run)
     model = stored_model(reader)
     settings = settings_from(values, settings_of(model).model_dump(exclude_unset=True))
-    with cluster_for(workers, scheduler, settings), progress() as listener:
+    with cluster_for(settings, cluster), progress() as listener:
         yield model, settings, Caller(listener, [reader.root], owns_process=True)
 
 
@@ -177,6 +178,46 @@ def centers(run: str, output: str, overwrite: bool) -> None:
     click.echo(f"Results: {output}")
 
 
+@main.command("run")
+@click.argument("job", type=click.Path(path_type=Path))
+@click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE",
+    help="Give one of the file's values, as date=2026-01-02, or a key, as fit.n_clusters=9.",
+)  # fmt: skip
+@click.option(
+    "--dry-run", is_flag=True, help="Show the rows, reads, memory and outputs, and write nothing."
+)
+@cluster_options
+@json_option
+def run_command(
+    job: Path, assignments: tuple[str, ...], dry_run: bool, as_json: bool, **values: Any
+) -> None:
+    """Run a JOB file: its fit, and then its outputs. Run it again to resume."""
+    from dkmeans.jobs import runner
+    from dkmeans.jobs.cluster_file import read_cluster_file
+    from dkmeans.jobs.job_file import read_job_file
+
+    plan = read_job_file(job, assignments)
+    cluster = take_cluster(values) or ({"cluster": plan.cluster} if plan.cluster else {})
+    if dry_run:
+        if "cluster" in cluster:
+            read_cluster_file(cluster["cluster"])
+        facts = runner.dry_run(plan)
+        summary.show(facts, as_json, summary.dry_run_lines(facts))
+        return
+    with cluster_for(plan.settings, cluster), progress() as listener:
+        facts = runner.run_job(plan, listener)
+    summary.show(facts, as_json, summary.job_lines(facts))
+
+
+@main.command()
+def schema() -> None:
+    """Print the JSON Schema of job files."""
+    from dkmeans.jobs import job_file
+
+    click.echo(json.dumps(job_file.schema(), indent=1))
+
+
 @main.command()
 @click.argument("path")
 @setting_options("n_clusters", *READING)
@@ -201,17 +242,15 @@ def inspect(path: str, as_json: bool, **values: Any) -> None:
 @setting_options("n_clusters")
 @cluster_options
 @json_option
-def demo(
-    output: Path, workers: int | None, scheduler: str | None, as_json: bool, **values: Any
-) -> None:
+def demo(output: Path, as_json: bool, **values: Any) -> None:
     """Cluster a photograph's pixels by colour, by way of a zarr store."""
     from dkmeans.cli.demo import CREDIT, write_picture, write_pixels
     from dkmeans.cli.fitting import fit_facts
 
-    run, picture = output / "run.zarr", output / "colours.png"
+    run, picture, cluster = output / "run.zarr", output / "colours.png", take_cluster(values)
     settings = settings_from(values | {"checkpoint": run, "overwrite": True, "random_state": 0})
     pixels = write_pixels(output)
-    facts = fit_facts([str(pixels)], settings, workers=workers, scheduler=scheduler) | {
+    facts = fit_facts([str(pixels)], settings, cluster) | {
         "input": str(pixels),
         "picture": str(picture),
     }

@@ -6,9 +6,20 @@ from typing import Any
 
 import click
 
-from dkmeans.errors import ClusterError, EmptyClusterError, Error, RunHeldError, is_store_error
+from dkmeans.errors import (
+    ClusterError,
+    DriftError,
+    EmptyClusterError,
+    Error,
+    RunHeldError,
+    is_store_error,
+)
 
-_CODES: dict[Any, int] = {RunHeldError: 75, (ClusterError, EmptyClusterError, OSError): 1, Error: 2}
+_CODES: dict[Any, int] = {
+    RunHeldError: 75,
+    (ClusterError, DriftError, EmptyClusterError, OSError): 1,
+    Error: 2,
+}
 
 
 class _Stopped(BaseException):

@@ -92,7 +92,10 @@ def cluster_options(command: Command) -> Command:
         "--workers", type=click.IntRange(1), help="Start this many worker processes here."
     )
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-    return workers(scheduler(command))
+    cluster = click.option(
+        "--cluster", metavar="FILE", help="Start or join the cluster in this file."
+    )
+    return workers(scheduler(cluster(command)))
 
 
 json_option = click.option(

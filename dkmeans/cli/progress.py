@@ -43,6 +43,10 @@ def _lines() -> Listener:
     def listen(event: Event) -> None:
         nonlocal printed
         step.note(event)
+        if isinstance(event, Began) and not event.name.startswith(
+            ("Pass", "Pool", "Finding start")
+        ):
+            click.echo(f"{time.strftime('%F %T')} {event.name}", err=True)
         pause = _SECONDS_BETWEEN_LINES * (1 if isinstance(event, Iterated) else 10)
         if (
             not isinstance(event, Began)
@@ -51,7 +55,7 @@ def _lines() -> Listener:
             >= pause
         ):
             printed = time.monotonic()
-            click.echo(f"{step.began.name}: {step.figures()}", err=True)
+            click.echo(f"{time.strftime('%F %T')} {step.began.name}: {step.figures()}", err=True)
 
     return listen
 

@@ -111,6 +111,23 @@ def fit_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Results: {facts['output']} (centers, sizes, labels)"
 
 
+def job_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["start"]:
+        yield f"Started from {facts['start']}"
+    yield from fit_lines(facts)
+    yield from (f"{name.capitalize()}: {path}" for name, path in facts["outputs"].items())
+    if facts["drifted"]:
+        yield f"DRIFT: these clusters moved too far: {_some(list(map(str, facts['drifted'])))}"
+
+
+def dry_run_lines(facts: dict[str, Any]) -> Iterator[str]:
+    yield from inspect_lines(facts)
+    yield "Reads, at most: " + ", ".join(f"{count} {why}" for why, count in facts["reads"].items())
+    if facts["start"]:
+        yield f"Would start from {facts['start']}"
+    yield from (f"Would write {name}: {path}" for name, path in facts["outputs"].items())
+
+
 def predict_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Labelled {_count(facts['rows'], 'row')}"
     yield from _skipped_lines(facts)

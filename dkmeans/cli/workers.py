@@ -1,47 +1,32 @@
 """Join or start the cluster that the options ask for."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import click
 
-from dkmeans.errors import ClusterError
 from dkmeans.fitting.settings import Settings
 
-_LOOPBACK = "127.0.0.1"
+CLUSTER_OPTIONS = ("workers", "scheduler", "cluster")
 
 
-@contextmanager
-def cluster_for(workers: int | None, scheduler: str | None, settings: Settings) -> Iterator[None]:
-    """Make a client active while the block runs. Whatever is started here is shut down."""
-    if workers and scheduler:
-        raise click.UsageError("Give --workers or --scheduler, not both.")
-    if not (workers or scheduler):
-        yield
-        return
-    from distributed import Client, KilledWorker, LocalCluster
+def take_cluster(values: dict[str, Any]) -> dict[str, Any]:
+    """Take the cluster's options out of the values."""
+    given = {name: value for name in CLUSTER_OPTIONS if (value := values.pop(name))}
+    if len(given) > 1:
+        raise click.UsageError("Give one of --workers, --scheduler and --cluster, not both.")
+    return given
 
-    with ExitStack() as stack:
-        address: object = scheduler
-        if workers:
-            address = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=settings.n_threads,
-                    memory_limit=settings.memory_limit or "auto",
-                    host=_LOOPBACK,
-                    dashboard_address=f"{_LOOPBACK}:0",
-                    worker_dashboard_address=None,
-                    scheduler_kwargs={"dashboard": False},
-                    silence_logs=logging.CRITICAL,
-                )
-            )
-        try:
-            stack.enter_context(Client(address))
-        except (OSError, ValueError) as error:
-            raise ClusterError(f"Cannot reach the scheduler at {scheduler}: {error}") from error
-        try:
-            yield
-        except KilledWorker as error:
-            raise ClusterError(f"Workers keep dying: {error}") from error
+
+def cluster_for(settings: Settings, given: dict[str, Any]) -> AbstractContextManager[None]:
+    if not given:
+        return nullcontext()
+    from dkmeans.jobs.cluster_file import ClusterFile, read_cluster_file
+    from dkmeans.jobs.clusters import running
+
+    if "cluster" in given:
+        return running(read_cluster_file(given["cluster"]))
+    if "scheduler" in given:
+        return running(ClusterFile(kind="scheduler", address=given["scheduler"]))
+    each: dict[str, Any] = {"threads": settings.n_threads, "memory_limit": settings.memory_limit}
+    return running(ClusterFile(kind="local", workers=given["workers"], **each))

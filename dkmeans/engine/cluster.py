@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
-from distributed import Future, as_completed, futures_of, wait
+from distributed import Future, as_completed, futures_of
 
 from dkmeans.blocks import Block, Stage
 from dkmeans.engine.graph import Graph, Key, pass_graph
@@ -18,13 +18,19 @@ from dkmeans.engine.plan import Plan, Worker
 from dkmeans.engine.staging import Stashed, of_bands
 from dkmeans.engine.tasks import BlockSpec, Keep, Pace, Span, Wanted, combine_all, run_span
 from dkmeans.engine.threads import gate
-from dkmeans.errors import ClusterError
+from dkmeans.engine.watch import (
+    await_workers,
+    check_versions,
+    on_each_worker,
+    require_version,
+    watching,
+)
 from dkmeans.kernels.arrays import Array, Longs
 from dkmeans.kernels.sparse_rows import SparseRows
 from dkmeans.sources import Lazy, Piece, Source
 from dkmeans.sources.arrays import refuse_masked
+from dkmeans.version import __version__
 
-_WAIT_SECONDS = 300
 _SPILL_SHARE = 0.7  # Of its limit, where a worker starts to spill; it pauses at 0.8.
 
 
@@ -34,17 +40,9 @@ def _measure_worker(limit: int | None) -> Room:
 
 def find_workers(client: Any, budget: Budget) -> dict[str, Worker]:
     """Each worker's threads and room, by address. The budget holds for each of them."""
-    if not client.nthreads():
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError as error:
-            raise ClusterError(
-                f"The cluster had no workers after {_WAIT_SECONDS} seconds."
-            ) from error
-    try:
-        rooms = client.run(_measure_worker, budget.limit)
-    except ImportError as error:
-        raise ClusterError(f"The workers need dkmeans installed: {error}") from error
+    await_workers(client)
+    answers = on_each_worker(client, _measure_worker, budget.limit)
+    rooms = {address: room for address, room in answers.items() if isinstance(room, Room)}
     infos = client.scheduler_info(n_workers=-1)["workers"]
     neighbours = Counter(info["host"] for info in infos.values())
     workers = {}
@@ -56,7 +54,12 @@ def find_workers(client: Any, budget: Budget) -> dict[str, Worker]:
             owner = f"worker {address}, which spills at {_SPILL_SHARE:.0%} of its own limit,"
             room = Room(_SPILL_SHARE * info["memory_limit"], room.held, False, owner)
         workers[address] = Worker(info["nthreads"], room)
-    return workers
+    if not workers:  # They have just died, or they cannot run us.
+        check_versions(client)
+        for answer in answers.values():
+            if isinstance(answer, Exception):
+                raise answer
+    return workers or find_workers(client, budget)
 
 
 def _measure_part(part: Any) -> Stashed:
@@ -71,8 +74,9 @@ def persist(client: Any, lazy: Lazy) -> Source:
     array = client.persist(lazy.whole_rows())
     by_key = {future.key: future for future in futures_of(array)}
     parts = [by_key[key] for (key,) in array.__dask_keys__()]
-    wait(parts)
-    sizes = client.gather(client.map(_measure_part, parts))
+    measures = client.map(_measure_part, parts)
+    with watching(client, measures):
+        sizes = client.gather(measures)
     return of_bands(
         lazy.template, [[s._replace(part=p)] for p, s in zip(parts, sizes, strict=True)]
     )
@@ -96,11 +100,13 @@ def _run(
     numbers: Longs | None,
     pace: Pace,
     parts: list[Array],
+    version: str,
 ) -> Any:
     """Run a span, in whose specs a part that the cluster holds is its place in `parts`.
 
     If rows are wanted, they come back beside the partial result.
     """
+    require_version(version)
 
     def filled(piece: Piece) -> Piece:
         return piece._replace(part=parts[piece.part]) if isinstance(piece.part, int) else piece
@@ -124,7 +130,7 @@ class Cluster:
     task_nanoseconds = 2e6
 
     def __init__(self, plan: Plan, client: Any, addresses: list[str]) -> None:
-        self.plan, self.client = plan, client
+        self.plan, self.client, self.addresses = plan, client, set(addresses)
         self.placed = {
             span.blocks[0].first_row: self._place(span, addresses[span.worker])
             for span in plan.spans
@@ -180,7 +186,15 @@ class Cluster:
             held = List(*(TaskRef(part.key) for part in parts))
             read, report = (f"read-{key[0]}", index) if wanted else key, (f"report-{key[0]}", index)
             task = Task(
-                read, _run, stage_ref, specs, TaskRef(keep.key), numbers, self.plan.pace, held
+                read,
+                _run,
+                stage_ref,
+                specs,
+                TaskRef(keep.key),
+                numbers,
+                self.plan.pace,
+                held,
+                __version__,
             )
             if is_watched:
                 reports[report] = span.n_rows
@@ -193,12 +207,10 @@ class Cluster:
         graph, roots = pass_graph(stage, spans, span_task)
         futures = self.client.get(graph | more, [*roots, *reports], sync=False)
         results = futures[: len(roots)]
-        try:
-            for future in as_completed(
-                futures[len(roots) :]
-            ):  # One at a time, so that few rows are in transit.
-                if wanted is not None:
-                    for block in future.result():
+        with watching(self.client, futures):
+            for future in as_completed(futures[len(roots) :]):  # So that few rows are in transit.
+                for block in future.result():
+                    if wanted is not None:
                         wanted.receive(block)
                 if on_rows is not None:
                     on_rows(reports[future.key])
@@ -207,9 +219,11 @@ class Cluster:
             if on_rows is not None and not is_watched:
                 on_rows(sum(span.n_rows for span in spans))
             return partial
-        except BaseException:
-            self.client.cancel(futures)
-            raise
+
+    def is_outdated(self) -> bool:
+        """Whether workers have joined or left since the plan was made."""
+        await_workers(self.client)
+        return self.addresses != set(self.client.nthreads())
 
     def close(self) -> None:
         self.placed.clear()

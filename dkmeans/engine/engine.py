@@ -125,6 +125,8 @@ class Engine:
         self, stage: Stage[Block, Partial] | None, gathered: Gathered | None = None
     ) -> Partial:
         """Run one pass, and fill `gathered` on the way."""
+        if self._client is not None and self._runner.is_outdated():
+            self.replan(self.needs)
         self.n_reads += not (self._is_warm and self.plan.is_resident)
         result: Partial = self._run(stage, self.plan.spans, gathered, self.on_rows)
         self._is_warm = True

@@ -68,7 +68,9 @@ def _on_workers(
     from distributed import as_completed
 
     from dkmeans.engine.cluster import find_workers
+    from dkmeans.engine.watch import check_versions, watching
 
+    check_versions(client)
     workers = find_workers(client, site.budget).values()
     at_once, room = _share(
         min((worker.room for worker in workers), key=lambda room: room.free),
@@ -76,8 +78,6 @@ def _on_workers(
         max(worker.threads for worker in workers),
     )
     futures = [client.submit(_run_gated, work, item, room, at_once, pure=False) for item in items]
-    try:
+    with watching(client, futures):
         for batch in as_completed(futures).batches():
             yield client.gather(batch)
-    finally:
-        client.cancel(futures)

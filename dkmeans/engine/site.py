@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from dkmeans.blocks import Needs
@@ -15,7 +16,7 @@ from dkmeans.engine.plan import BLOCK_BYTES, Worker, useful_threads
 from dkmeans.engine.staging import Lines, Stash, evaluate, of_bands
 from dkmeans.engine.threads import default_threads, map_on_threads
 from dkmeans.errors import InputError
-from dkmeans.sources import Lazy, Source
+from dkmeans.sources import Lazy, Source, known_of
 from dkmeans.sources.rasters import RasterPart
 
 _SMALL_JOB_BYTES = 2**24
@@ -69,7 +70,28 @@ class Site(ExitStack):
         if self.client is None:
             function(*arguments)
         else:
-            self.client.submit(functools.partial(function, *arguments), pure=False).result()
+            from dkmeans.engine.watch import watching
+
+            future = self.client.submit(functools.partial(function, *arguments), pure=False)
+            with watching(self.client, [future]):
+                future.result()
+
+    def check_output(self, path: Path) -> None:
+        if self.client is not None:
+            from dkmeans.engine.watch import check_output
+
+            check_output(self.client, path)
+
+    def _check_workers(self, *inputs: Source | Lazy | None) -> None:
+        from dkmeans.engine.watch import await_workers, check_versions, check_visible
+
+        await_workers(self.client)
+        check_versions(self.client)
+        for paths in (
+            known_of(given).paths for given in inputs if given and not known_of(given).local
+        ):
+            for path in dict.fromkeys(paths[:1] + paths[-1:]):
+                check_visible(self.client, path, f"the input {path}")
 
     def spend(self, size: float) -> None:
         """Count memory that this process holds until the job ends."""
@@ -86,6 +108,8 @@ class Site(ExitStack):
         """Choose the cluster or this process, and give lazy rows their numbers."""
         is_local = isinstance(data, Source) and data.local
         self.client = None if is_local else active_client()
+        if self.client is not None:
+            self._check_workers(data, weights)
         if (
             isinstance(data, Source)
             and self.budget.limit is None

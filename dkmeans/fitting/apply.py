@@ -34,13 +34,17 @@ def check_width(model: Model, source: Source) -> None:
         )
 
 
-def open_for(model: Model, data: Any, settings: Settings, weights: Any = None) -> Source | Lazy:
+def open_for(
+    model: Model, data: Any, settings: Settings, weights: Any = None, wants_ids: bool = False
+) -> Source | Lazy:
     """Open data that must have the model's columns."""
+    if isinstance(data, Source):  # The fit's own.
+        return data
     ours: dict[str, Any] = {"features": model.feature_names, "usual_id": model.id_column}
     ours |= {"metric": model.settings.get("metric", "euclidean")}
     if model.feature_names:  # They settle it, and new rows need not have what was left out.
         ours |= {"columns": None, "exclude": None}
-    if settings.id_column == model.id_column:
+    if not wants_ids:
         ours |= {"id_column": None}
     opened = open_source(data, reading_of(settings, weights, **ours))
     check_width(model, known_of(opened))

@@ -41,7 +41,11 @@ def describe_model(model: Model) -> dict[str, Any]:
 
 def describe_path(path: str, settings: Settings) -> dict[str, Any]:
     reader = RunReader(locate(path))
-    return _describe_run(reader) if reader.exists else _describe_input(path, settings)
+    if reader.exists:
+        return _describe_run(reader)
+    source = open_source(path, reading_of(settings))
+    assert isinstance(source, Source)
+    return describe_input(source, settings)
 
 
 def _describe_run(reader: RunReader) -> dict[str, Any]:
@@ -67,10 +71,8 @@ def _describe_run(reader: RunReader) -> dict[str, Any]:
     return facts | describe_model(Model.from_entry(result))
 
 
-def _describe_input(path: str, settings: Settings) -> dict[str, Any]:
+def describe_input(source: Source, settings: Settings) -> dict[str, Any]:
     """The input's shape, and the plan for a fit of it on this machine. No rows are read."""
-    source = open_source(path, reading_of(settings))
-    assert isinstance(source, Source)
     size = sample_size(source.n_rows, source.n_columns, settings.n_clusters)
     with Site(Budget(settings.memory_limit, owns_process=True), settings.n_threads) as site:
         shares = divide(site, source, settings, size)

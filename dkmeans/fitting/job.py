@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dkmeans.engine import Budget, Site
+from dkmeans.engine.memory import return_freed_memory
 from dkmeans.fitting.events import Began, Listener
 from dkmeans.fitting.methods import has_sparse_kernels
 from dkmeans.fitting.opening import Screened, located, open_rows, reading_of, screened
@@ -16,6 +17,7 @@ from dkmeans.fitting.settings import Settings
 from dkmeans.sources import Lazy, Source, known_of
 from dkmeans.sources.files import are_paths, list_files
 from dkmeans.sources.opening import paths_of
+from dkmeans.sources.places import locate
 
 if TYPE_CHECKING:
     from dkmeans.fitting.resume import Run
@@ -67,11 +69,14 @@ class Job(ExitStack):
             return None
         from dkmeans.fitting.resume import Run
 
-        run = Run(self._settings, *self._files(), self.reading, self._fingerprint_now)
+        # A path may name one of several arrays in a file.
+        inner = [str(given) for given in (self.data, self._weights) if are_paths(given)]
+        run = Run(self._settings, *self.files, (self.reading, inner), self._fingerprint_now)
         self.callback(run.store.close)
         return run
 
-    def _files(self) -> tuple[Sequence[Path], bool]:
+    @cached_property
+    def files(self) -> tuple[Sequence[Path], bool]:
         """The input's files, and whether they are all of it. Text is not parsed just for this."""
         files = list_files(self.data) if are_paths(self.data) else []
         if files and files[0].kind == "text":
@@ -92,6 +97,8 @@ class Job(ExitStack):
 
     def _screened(self, data: Source | Lazy, weights: Source | Lazy | None) -> Screened:
         source, weights = self.site.settle(data, weights)
+        if self._settings.checkpoint is not None:
+            self.site.check_output(locate(self._settings.checkpoint))
         source = source.kept_sparse() if has_sparse_kernels(self._settings) else source
         return screened(self.site, source, weights, self.listener)
 
@@ -110,6 +117,13 @@ class Job(ExitStack):
             return prepared
         self._held = prepared.engine.source, prepared.engine.weights
         return prepared
+
+    def release(self) -> None:
+        """Free the rows that were loaded or staged."""
+        self.site.close()
+        self._held = None
+        self.__dict__.pop("settled", None)
+        return_freed_memory()
 
     def tell(self, name: str, count: int | None = None, unit: str = "rows") -> None:
         if self.listener is not None:

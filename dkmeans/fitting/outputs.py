@@ -94,7 +94,7 @@ def every_row(
 
 
 def _with_ids(model: Model, data: Any, settings: Settings) -> tuple[Source | Lazy, Any]:
-    opened = open_for(model, data, settings)
+    opened = open_for(model, data, settings, wants_ids=True)
     table = known_of(opened).table
     if table is None or table.chosen.id_column is None:
         return opened, None
@@ -141,6 +141,7 @@ def write_labels(
     fill, screen = functools.partial(fill_labels, model.nearest), known_of(opened).screen
     with caller.site(settings) as site, locating(opened):
         engine = every_row(site, model, opened, caller.tell, "Writing labels")
+        site.check_output(target)
         inputs = [*caller.spared, *known_of(opened).paths]
         wanted = _Wanted(target, inputs, settings.overwrite, ids, has_distances)
         with sink(wanted, model, engine) as (writer, publish):
@@ -212,11 +213,13 @@ class _PlainIds:
         return self.ids.kind.to_pandas_dtype() if is_number else object
 
     def read(self, start: int, stop: int) -> Array:
+        from dkmeans.store.tables import printable
+
         ids = self.ids.read(start, stop)
         if ids.null_count:
             row = start + ids.is_null().index(True).as_py()
             raise InputError(f"Row {row} has no id, which zarr cannot hold. Write Parquet or CSV.")
-        return np.asarray(ids.cast("string") if self.dtype is object else ids)
+        return np.asarray(printable(ids).cast("string") if self.dtype is object else ids)
 
 
 def nearest_rows(

@@ -148,7 +148,9 @@ def fingerprint_of(site: Site, source: Source, weights: Source | None) -> str:
 
 
 def _fingerprint(source: Source, found: Findings) -> str:
-    """The values and weights; and the names, shape and missing rows that a result shows too."""
+    """The values and weights; and the names, axes and missing rows that a result shows too."""
     mark = f"{source.n_rows}x{source.n_columns}-" + "".join(f"{w:016x}" for w in found.digest)
-    shown = source.feature_names, source.grid and source.grid.shape, source.left_out
+    grid, id_column = source.grid, source.table and source.table.chosen.id_column
+    axes = grid and (grid.shape, grid.dims, [(n, c.values.tolist()) for n, c in grid.coordinates])
+    shown = source.feature_names, id_column, axes, source.left_out
     return f"{mark}-{derive_seed(*shown):016x}" if any(shown) else mark

@@ -7,7 +7,6 @@ from typing import Any
 
 from dkmeans.errors import InputError, StoreError
 from dkmeans.fitting.settings import Kind, Settings
-from dkmeans.sources import Reading
 from dkmeans.sources.files import stamp
 from dkmeans.sources.places import locate
 from dkmeans.store.records import Entry
@@ -22,7 +21,7 @@ class Run:
         settings: Settings,
         paths: Sequence[Path],
         all_in_files: bool,
-        reading: Reading,
+        reading: object,
         fingerprint_now: Callable[[], str],
     ) -> None:
         assert settings.checkpoint is not None
@@ -137,6 +136,28 @@ class Run:
                 )
             self._stamp = now
         return now if self._all_in_files else None
+
+    def write_once(
+        self, name: str, path: Path, options: object, write: Callable[[Path], object]
+    ) -> None:
+        """Write one of the result's outputs, unless this very one is there, untouched."""
+        result, named = self.store.result(), self.store.latest()
+        assert result is not None
+        sweep = named.get("sweep", {}).get("facts", {}).get("asked")
+        made_from = (
+            named["result"]["folder"],
+            sweep,
+            result.facts.get("truth"),
+            self._stamp,
+            options,
+        )
+        written = result.facts.get("outputs", {})
+        if not (
+            self._all_in_files and path.exists() and written.get(name) == stamp([path], made_from)
+        ):
+            self.store.check_lease()
+            write(path)
+            self.store.amend_result(outputs=written | {name: stamp([path], made_from)})
 
     def restamp(self) -> None:
         """Note that the files as they now are have the result's input, to spare the next read."""

@@ -325,7 +325,7 @@ Kind = TypeVar("Kind", bound=Settings)
 Validated = TypeVar("Validated", bound=BaseModel)
 
 
-def validate(kind: type[Validated], **values: Any) -> Validated:
+def validate(kind: type[Validated], /, **values: Any) -> Validated:
     refuse_unknown(values, kind.model_fields)
     try:
         return kind(**values)

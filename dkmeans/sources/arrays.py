@@ -43,6 +43,8 @@ def refuse_masked(data: Any) -> None:
 
 
 def numbers_in(data: Any, name: str, masked_as_nan: bool) -> Any:
+    if is_instance(data, "netCDF4", "Variable"):
+        data = data[...]  # With its mask.
     if masked_as_nan and np.ma.is_masked(data):
         return data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
     refuse_masked(data)
@@ -100,7 +102,7 @@ def of_cubes(
         raise InputError(
             f"The variables of {owner} differ in their nodata values. Mask them first."
         )
-    if reading.feature_dim is not None:
+    if reading.feature_dim is not None and not reading.features:
         raise InputError(f"The variables of {owner} are its bands, so it takes no feature_dim.")
     return _source(layers, None, None, names, reading)
 

@@ -19,8 +19,14 @@ _KINDS = {
     "hdf5": (".h5", ".hdf5", ".he5"),
     "netcdf": (".nc", ".nc4"),
 }
-_MAGIC = {b"PAR1": "parquet", b"\x93NUM": "npy", b"\x89HDF": "hdf5", b"CDF\x01": "netcdf"}
-_COMPRESSED = (".gz", ".bz2", ".zst")
+_MAGIC = {
+    b"PAR1": "parquet",
+    b"PK\3\4": "archive",
+    b"\x93NUM": "npy",
+    b"\x89HDF": "hdf5",
+    b"CDF\x01": "netcdf",
+}
+_COMPRESSED = (".gz", ".bz2", ".zst", ".xz", ".zip")
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _VERSION_KEYS = ("ETag", "etag", "generation", "LastModified", "mtime", "created")
 
@@ -44,7 +50,7 @@ def list_files(data: Any) -> list[File]:
     return [file for pattern in listed for file in _expand(pattern)]
 
 
-def _natural_order(path: Path) -> list[str | int]:
+def natural_order(path: Path) -> list[str | int]:
     return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", str(path)))]
 
 
@@ -59,17 +65,29 @@ def _expand(pattern: Location) -> Iterator[File]:
             return
     if not glob.has_magic(str(path)):
         raise InputError(f"{path} does not exist.")
-    root = next(folder for folder in path.parents if not glob.has_magic(str(folder)))
-    found = root.glob(str(path)[len(str(root)) + 1 :] if str(root) != "." else str(path))
-    matches = [
-        match
-        for match in sorted(found, key=_natural_order)
-        if not _is_hidden(match, root) and not _is_run(match)
-    ]
+    root = _fixed_part(path)
+    matches = [match for match in matching(path) if not _is_run(match)]
     if not matches:
         raise InputError(f"No file matches {path}.")
+    folders = set(matches)  # With **, a folder matches beside all that it holds.
     for match in matches:
-        yield from _files_at(match, root)
+        if folders.isdisjoint(match.parents):
+            yield from _files_at(match, root)
+
+
+def _fixed_part(pattern: Path) -> Path:
+    return next(folder for folder in pattern.parents if not glob.has_magic(str(folder)))
+
+
+def matching(pattern: Path) -> list[Path]:
+    """A glob's matches, in natural order."""
+    if any("**" in name and name != "**" for name in pattern.parts):
+        raise InputError(
+            f"In a glob, ** must stand alone, as in **/*.parquet; not so in {pattern}."
+        )
+    root = _fixed_part(pattern)
+    found = root.glob("/".join(pattern.parts[len(root.parts) :]))
+    return sorted((match for match in found if not _is_hidden(match, root)), key=natural_order)
 
 
 def _is_hidden(path: Path, root: Path) -> bool:
@@ -94,7 +112,13 @@ def _kind_by_content(path: Path) -> str | None:
 
 def _files_at(path: Path, root: Path) -> list[File]:
     if path.is_file():
-        return [File(path, _kind_by_name(path) or _kind_by_content(path) or "text", root, path)]
+        kind: Any = _kind_by_name(path) or _kind_by_content(path) or "text"
+        if kind == "archive":
+            raise InputError(
+                f"{path} is an archive, such as a workbook or a .npz file. Save it as"
+                " CSV, Parquet or .npy."
+            )
+        return [File(path, kind, root, path)]
     if not path.is_dir():
         raise InputError(f"{path} is neither a regular file nor a folder. Save it to a file first.")
     if any((path / mark).exists() for mark in _ZARR_MARKS):
@@ -106,7 +130,7 @@ def _files_at(path: Path, root: Path) -> list[File]:
         )
     files = [
         File(file, kind, root, path)
-        for file in sorted(_under(path), key=_natural_order)
+        for file in sorted(_under(path), key=natural_order)
         if not _is_hidden(file, path)
         if (kind := _kind_by_name(file) or (not file.suffix and _kind_by_content(file)))
     ]

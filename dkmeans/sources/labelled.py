@@ -46,7 +46,10 @@ def xarray_cube(array: Any, name: str) -> Cube:
     variable = array.variable
     coordinates = []
     for key, found in array.coords.items():
-        if found.ndim <= 1:
+        is_plain = isinstance(found.dtype, np.dtype) and (
+            found.dtype != object or all(isinstance(value, str) for value in found.values.flat)
+        )
+        if found.ndim <= 1 and is_plain:
             stored = encode_cf_variable(found.variable.to_base_variable())
             values = np.asarray(stored.values)
             values = values.astype(str) if values.dtype == object else values
@@ -76,12 +79,15 @@ def dataset_cubes(dataset: Any, name: str) -> dict[str, Cube]:
 
 
 def netcdf_cubes(file: File) -> dict[str, Cube]:
-    _library("netCDF4", "netcdf", file.path)
+    fills = _library("netCDF4", "netcdf", file.path).default_fillvals
     xarray = _library("xarray", "netcdf", file.path)
     try:
         dataset = xarray.open_dataset(file.path.absolute(), engine="netcdf4", cache=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{file.path} is not a whole NetCDF file ({error}).") from error
+    for variable in dataset.data_vars.values():
+        if variable.dtype.kind == "f" and "_FillValue" not in variable.encoding:
+            variable.attrs.setdefault("nodata", fills[variable.dtype.str[1:]])  # Never written.
     if file.inner and file.inner not in dataset.variables:
         raise InputError(f"{file.path} lacks {file.inner!r}; it has {list(dataset.data_vars)}.")
     if file.inner:

@@ -17,6 +17,10 @@ class Labels(NamedTuple):
     numbers: Source | Lazy
     names: Array | None  # What each number stands for; None if it stands for itself.
 
+    def check_length(self, n_rows: int, name: object) -> None:
+        if isinstance(self.numbers, Source) and self.numbers.n_rows != n_rows:
+            raise InputError(f"{name} has {self.numbers.n_rows:,} classes for {n_rows:,} rows.")
+
     def named(self, values: Array) -> Array:
         if self.names is not None:
             return self.names[values.astype(np.int64)]

@@ -41,6 +41,14 @@ def open_weights(
         raise
     if known_of(opened).n_columns != 1:
         raise InputError(f"Expected one number a row, but {name} has several columns.")
+    ours, theirs = known_of(opened).grid, beside and known_of(beside).grid
+    if ours and theirs and len(ours.shape) > 1:
+        is_turned = ours.dims != theirs.dims and set(ours.dims) == set(theirs.dims)
+        if is_turned or ours.shape != theirs.shape:
+            raise InputError(
+                f"The axes of {name} are {ours.dims}, of shape {ours.shape}, but those of the image"
+                f" are {theirs.dims}, of shape {theirs.shape}."
+            )
     return opened
 
 
@@ -68,11 +76,12 @@ def _open(data: Any, name: str, reading: Reading, is_vector: bool) -> Source | L
 
 def _is_table(data: Any) -> bool:
     if is_instance(data, "pandas", "DataFrame"):  # With no names, it is only a matrix.
-        return any(isinstance(name, str) for name in data.columns) or any(
+        return list(data.columns) != list(range(data.shape[1])) or any(
             kind.kind not in "biuf" or hasattr(kind, "na_value") for kind in data.dtypes
         )
     is_frame = hasattr(data, "to_dask_array") or hasattr(data, "__arrow_c_stream__")
-    return is_frame and (hasattr(data, "columns") or hasattr(data, "read_next_batch"))
+    has_columns = hasattr(data, "columns") and getattr(data, "ndim", 2) == 2
+    return is_frame and (has_columns or hasattr(data, "read_next_batch"))
 
 
 def _cube(data: Any, name: str, reading: Reading) -> Cube:

@@ -70,16 +70,21 @@ def grid_of(cube: Cube, axis: int | None) -> Grid:
 
 def band_names(cube: Cube, axis: int) -> tuple[str, ...] | None:
     found = dict(cube.coordinates).get(cube.dims[axis]) if cube.dims else None
-    values: list[Any] = found.values.tolist() if found else [None]
-    return tuple(values) if all(isinstance(value, str) for value in values) else None
+    names = tuple(map(str, found.values.tolist())) if found else ()
+    is_plain = names == tuple(map(str, range(len(names)))) or len(set(names)) < len(names)
+    return None if is_plain else names
 
 
 def pick_bands(names: Sequence[str], reading: Reading, owner: str) -> list[int]:
     """The places of the named bands or variables that are to be used."""
-    wanted = reading.features or reading.columns or names
+    wanted = reading.features or reading.columns or [name for name in names if name.lower() != "id"]
     if lacking := [name for name in (*wanted, *(reading.exclude or ())) if name not in names]:
         raise InputError(f"{owner} lacks {lacking}; it has {list(names)}.")
-    return [names.index(name) for name in wanted if name not in (reading.exclude or ())]
+    return [
+        names.index(name)
+        for name in wanted
+        if name not in (*(reading.exclude or ()), reading.id_column)
+    ]
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,17 @@ def is_table(path: Path) -> bool:
     return suffix in (*_SEPARATORS, ".parquet", ".pq")
 
 
+def printable(column: Any) -> Any:
+    """UUIDs and bytes as text; anything else as it is."""
+    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):
+        values = (v.hex() if isinstance(v, bytes) else v and str(v) for v in column.to_pylist())
+        return pa.array(values, pa.string())
+    return column
+
+
 def _as_text(column: Any) -> Any:
     """With a quote mark before what a spreadsheet would run as a formula."""
-    if pa.types.is_binary(column.type) or pa.types.is_fixed_size_binary(column.type):
-        return pa.array([value and value.hex() for value in column.to_pylist()], pa.string())
+    column = printable(column)
     if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
         return column
     text = column.cast(pa.string())

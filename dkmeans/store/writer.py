@@ -114,6 +114,9 @@ class RunWriter(RunReader):
         with contextlib.suppress(Exception):
             self._lease.release()
 
+    def check_lease(self) -> None:
+        self._lease.check()
+
     def _unlist_arrays(self) -> None:
         self._lease.check()
         known = metadata_of(self.root).get("attributes", {})

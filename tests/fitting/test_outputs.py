@@ -1,9 +1,11 @@
 import csv
+import uuid
 from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import xarray as xr
 
@@ -132,3 +134,18 @@ def test_centres_as_a_table(model):
     np.testing.assert_array_equal(
         table, np.column_stack([range(4), model.cluster_sizes_, model.cluster_centers_])
     )
+
+
+@pytest.mark.parametrize(
+    ("ids", "text"),
+    [
+        (pa.array([uuid.UUID(int=7).bytes], pa.uuid()), str(uuid.UUID(int=7))),
+        (pa.array([b"\xfa\0"]), "fa00"),
+        (pa.array(["a"], pa.string_view()), "a"),
+    ],
+)
+def test_ids_of_rarer_types(model, tmp_path, ids, text):
+    table = pa.table({"x": [1.0], "y": [2.0], "z": [3.0], "id": ids})
+    for name in ("out.csv", "out.zarr"):
+        model.write_labels(table, tmp_path / name, distance=True)
+        assert read(tmp_path / name)["id"].tolist() == [text]

@@ -1,5 +1,6 @@
 import dask.array as da
 import h5py
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -202,3 +203,35 @@ def test_runs_of_rows_are_boxes(shape, data):
     corner = np.array(np.unravel_index(start, shape)) // chunks * chunks
     chunk = numbers[tuple(map(slice, corner, corner + chunks))]
     assert chunk.ravel().tolist() == [*range(*run_at(shape, chunks, start))]
+
+
+def test_another_array_in_the_same_file_is_other_input(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["a"], file["b"] = blobs(20, 2, 2), blobs(30, 2, 2)
+    model = KMeans(2, checkpoint=tmp_path / "run.zarr", overwrite=True)
+    assert [len(model.fit(tmp_path / "x.h5" / name).labels_) for name in "ab"] == [20, 30]
+
+
+def test_other_coordinates_are_other_input(tmp_path):
+    model = KMeans(2, feature_dim=0, nodata=-9999, checkpoint=tmp_path / "run.zarr", overwrite=True)
+    model.fit(IMAGE).fit(IMAGE.assign_coords(x=IMAGE.x + 5000))
+    assert xr.open_zarr(tmp_path / "run.zarr").x[0] == 5000
+
+
+def test_a_turned_map_of_weights_is_refused():
+    with pytest.raises(InputError, match=r"shape \(50, 60\), but"):
+        KMeans(2, feature_dim=0, nodata=-9999).fit(STACK, sample_weight=np.ones((50, 60)))
+
+
+def test_stacked_pixels_and_numbered_bands():
+    image = IMAGE.assign_coords(band=[2, 3, 4, 8])
+    model = KMeans(3, nodata=-9999, random_state=0).fit(image.stack(pixel=("y", "x")).T)
+    labels = model.set_params(feature_dim="band").predict(image.sel(band=[8, 4, 3, 2]))
+    np.testing.assert_array_equal(labels.values.ravel(), model.labels_)
+
+
+def test_netcdf_cells_that_were_never_written_are_missing(tmp_path):
+    with netCDF4.Dataset(tmp_path / "x.nc", "w") as file:
+        file.createDimension("n", 9), file.createDimension("c", 2)
+        file.createVariable("v", "f4", ("n", "c"))[:6] = blobs(6, 2, 2)
+    assert KMeans(2).fit(tmp_path / "x.nc").n_skipped_ == 3

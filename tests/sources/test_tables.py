@@ -51,6 +51,7 @@ FORMS = {
     "small row groups": lambda f: saved(f, row_group_size=37),
     "a folder": in_parts,
     "a glob": lambda f: str(in_parts(f) / "part-*"),
+    "a recursive glob": lambda f: str(in_parts(f, "a=1/b={}/x.parquet") / "**/*b=*/**"),
     "no suffixes": lambda f: in_parts(f, "0000{}_0"),
     "hive": lambda f: in_parts(f, "month={}/data.parquet"),
     "a list, in its own order": lambda f: [
@@ -69,6 +70,7 @@ FORMS = {
     "pandas": lambda _: FULL,
     "pandas, with other dtypes": lambda _: FULL.astype({"a": object, "b": "Float64", "c": str}),
     "arrow": lambda _: pa.table(FULL),
+    "arrow batches": lambda _: pa.table(FULL).to_batches()[0],
     "dask": lambda _: dd.from_pandas(FULL, npartitions=7),
 }
 
@@ -179,6 +181,21 @@ def test_predict_matches_by_name(tmp_path):
     np.testing.assert_array_equal(model.predict(new), model.labels_)
     with pytest.raises(InputError, match=r"\['v'\], which the table lacks"):
         model.predict(new.drop_columns("v"))
+
+
+def test_names_may_be_numbers():
+    table = FRAME.set_axis([2020, 2021, 2022, 2023], axis=1)
+    model = KMeans(3, random_state=0).fit(table)
+    np.testing.assert_array_equal(model.predict(table.iloc[:, ::-1]), model.labels_)
+
+
+def test_a_stream_and_a_dask_series_of_weights():
+    frame = dd.from_pandas(FRAME, npartitions=3)
+    model = KMeans(3, random_state=0).fit(frame, sample_weight=frame.a.abs())
+    assert_same_fit(
+        model,
+        KMeans(3, random_state=0).fit(pa.table(FRAME).to_reader(), sample_weight=FRAME.a.abs()),
+    )
 
 
 def ragged(folder):

@@ -2,6 +2,7 @@ import gzip
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dkmeans import InputError, KMeans, SettingsError
@@ -99,12 +100,26 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(tmp_path, content, m
         ("x\n1,5\n2,25\n3,5\n", {}, "may have two columns"),
         ("name,x,y\n", {}, "no rows"),
         ("", {}, "no rows"),
+        (
+            "x,y,note\n" + "1,2,a\n" * 9 + '3,4,"big one\n' + "5,6,b\n" * 9,
+            {},
+            "row 9 .*quote is not closed",
+        ),
+        ("sample,400,410,420\n" + "s,0.1,0.2,0.3\n" * 9, {}, "may be a header"),
     ],
     ids=lambda value: str(value)[:40],
 )
 def test_bad_text_is_named(tmp_path, content, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content, **options)
+
+
+@pytest.mark.parametrize("suffix", ["zip", "xz", "bz2"])
+def test_other_compressions(tmp_path, suffix):
+    pd.DataFrame(VALUES, columns=["x", "y"]).to_csv(tmp_path / f"x.csv.{suffix}")
+    assert (
+        read(tmp_path, (tmp_path / f"x.csv.{suffix}").read_bytes(), f"x.csv.{suffix}")[1] == VALUES
+    )
 
 
 def test_gzip_whole_and_cut_short(tmp_path):

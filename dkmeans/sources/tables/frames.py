@@ -61,7 +61,7 @@ def open_frame(data: Any, reading: Reading) -> Source | Lazy:
         arrow = pa.table(data)
         aside = saved_index(arrow.schema)
     parts = [Held(arrow, len(arrow), Place(_OWNER, 0))]
-    has_names = any(isinstance(name, str) for name in getattr(data, "column_names", data.columns))
+    has_names = arrow.column_names != list(map(str, range(arrow.num_columns)))
     fields = list(zip(arrow.column_names, arrow.schema.types, strict=True))
     header = Header(_OWNER, fields, functools.partial(head_of, parts), aside, has_names)
     chosen = choose(header, reading)

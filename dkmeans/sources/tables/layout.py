@@ -3,6 +3,8 @@
 import csv
 import io
 import itertools
+import lzma
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +44,19 @@ class _Row(NamedTuple):
 @contextmanager
 def stream_of(path: Path) -> Iterator[Any]:
     with open_bytes(path) as file:
-        yield pa.input_stream(file, compression=_CODECS.get(path.suffix.lower()))
+        unpacked: Any = file
+        try:
+            if path.suffix.lower() == ".xz":
+                unpacked = lzma.LZMAFile(file)  # noqa: SIM115
+            elif path.suffix.lower() == ".zip":
+                archive = zipfile.ZipFile(file)
+                names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+                if len(names) != 1:
+                    raise InputError(f"{path} holds {len(names)} files. Unpack it first.")
+                unpacked = archive.open(names[0])
+            yield pa.input_stream(unpacked, compression=_CODECS.get(path.suffix.lower()))
+        except (lzma.LZMAError, zipfile.BadZipFile, EOFError) as error:
+            raise OSError(str(error)) from error
 
 
 def wrong_encoding(path: Path, encoding: str) -> InputError:
@@ -129,7 +143,7 @@ def find_layout(path: Path, text: TextFormat) -> Layout:
             return True
         if len(cells) < width:  # R leaves out the name of its row names.
             return len(cells) == width - 1 > 1 and not (following and tally(following.cells)[1])
-        return 2 * filled > len(live) or not cells[0]
+        return 2 * filled > len(live) or not cells[0] or bool(cells[-1])
 
     pairs = itertools.zip_longest(rows, rows[1:])
     start = next((i for i, pair in enumerate(pairs) if is_tabular(*pair)), 0)
@@ -177,9 +191,15 @@ def _is_header(
         int(b) - int(a) == 1 for a, b in itertools.pairwise(values)
     )  # pandas names columns 0, 1, 2, and people name them by year.
     is_like_names = counts_up and (values[0] == "0" or 1900 <= int(values[0]) <= 2100)
-    if is_like_names and any("." in row[j] for row in rest for j in numeric if j < len(row)):
+    below = [row[j] for row in rest for j in numeric if j < len(row)]
+    n_fractions = sum("." in cell or "," in cell for cell in below)
+    if is_like_names and n_fractions:
         return True
-    if is_like_names or words:
+    # Wavelengths, say: whole numbers that rise, above rows of fractions.
+    rises = len(values) == numbers > 1 and all(
+        int(a) < int(b) for a, b in itertools.pairwise(values)
+    )
+    if is_like_names or words or (rises and n_fractions > 0.9 * len(below)):
         raise InputError(
             f"The first row of {path} may be a header, or data: {', '.join(cells[:8])}. Pass"
             " --header or --no-header (in Python, csv={'header': ...})."

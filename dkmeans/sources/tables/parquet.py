@@ -51,7 +51,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def hive_keys(file: File) -> dict[str, str]:
-    folders = file.path.parent.parts[len(file.root.parts) :]
+    folders = file.path.parent.parts
     return dict(map(unquote, name.split("=", 1)) for name in folders if "=" in name)  # type: ignore[misc]
 
 
@@ -119,17 +119,18 @@ def _survey(file: File) -> tuple[Any, list[RowGroups], list[int]]:
 
 def _shared_fields(files: Sequence[File], schemas: Sequence[Any], reading: Reading) -> Any:
     """One schema for all. Files need agree only on the columns that are asked for, if any are."""
-    asked = {name.partition("[")[0] for name in reading.features or ()} | {
-        *(reading.features or reading.columns or ())
+    features = reading.features or reading.columns or ()
+    asked = {*features, *(name.partition("[")[0] for name in features), *dict(reading.roles)}
+    asked |= {*filter(None, (reading.id_column, reading.usual_id))}
+    asked |= {name for name in schemas[0].names if name.lower() == "id"} - {
+        *(reading.exclude or ())
     }
-    asked |= (
-        {*(name for name, _ in reading.roles), reading.id_column or "id", "id"} if asked else set()
-    )
+    keys = {name for file in files for name in hive_keys(file)}
 
     def relevant(schema: Any) -> Any:
-        ignored = {*(reading.exclude or ()), *saved_index(schema)} - {reading.id_column} - asked
+        ignored = {*(reading.exclude or ()), *saved_index(schema), *keys}
         return pa.schema(
-            [f for f in schema if f.name not in ignored and (not asked or f.name in asked)]
+            [f for f in schema if f.name in asked or not (features or f.name in ignored)]
         )
 
     shared = relevant(schemas[0])

@@ -119,7 +119,13 @@ class Column:
         edges, arrays = self.edges, []
         for i in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
             run = max(start - edges[i], 0), min(stop, edges[i + 1]) - edges[i]
-            arrays += [batch.column(0).cast(self.kind) for batch in self.cursors[i].read(*run)]
+            try:
+                arrays += [batch.column(0).cast(self.kind) for batch in self.cursors[i].read(*run)]
+            except pa.ArrowInvalid as error:
+                name = self.cursors[i].part.place.name
+                raise InputError(
+                    f"Column {self.name!r} of {name} differs in type from other files': {error}"
+                ) from error
         return pa.concat_arrays(arrays)
 
     def take(self, numbers: Array) -> Any:
@@ -180,13 +186,16 @@ class Table:
         return replace(source, origins=origins, **self.traits)
 
     def numbers(self, name: str) -> Source | Lazy:
-        if is_list(self.types[name]) or pa.types.is_temporal(self.types[name]):
+        if pa.types.is_nested(self.types[name]) or pa.types.is_temporal(self.types[name]):
             raise InputError(f"Column {name!r} of {self.owner} is {self.types[name]}, not numbers.")
         return described(self.matrix([Feature(name)]), feature_names=(name,))
 
     def column(self, name: str) -> Column:
         kind = self.types[name]
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        if pa.types.is_nested(kind):
+            raise InputError(f"Column {name!r} of {self.owner} is {kind}, not single values.")
+        kind = pa.string() if kind == pa.string_view() else kind
         return Column(name, kind, [Cursor(part, [name], 2**14) for part in self.parts], self.edges)
 
     def opened(self, matrix: Source | Lazy, reading: Reading, has_names: bool = True) -> Any:

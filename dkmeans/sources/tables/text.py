@@ -19,7 +19,7 @@ from dkmeans.sources.reading import Reading, TextFormat
 from dkmeans.sources.source import Source
 from dkmeans.sources.tables.columns import Chosen, Header, choose
 from dkmeans.sources.tables.layout import Layout, find_layout, stream_of, wrong_encoding
-from dkmeans.sources.tables.numbers import PADDING, Place, to_matrix
+from dkmeans.sources.tables.numbers import PADDING, Place, is_like_a_number, to_matrix
 from dkmeans.sources.tables.parquet import hive_keys, with_keys
 from dkmeans.sources.tables.table import Table, refuse_other_columns
 
@@ -146,6 +146,7 @@ def _converted(file: File, layout: Layout, chosen: Chosen, text: TextFormat) -> 
     with ThreadPoolExecutor(1) as pool:  # It converts one batch while the next is parsed.
         pending, last = [], None
         for batch in map(_without_empty_rows, _parsed(file, layout, text.encoding)):
+            _refuse_swallowed_rows(batch, layout, Place(str(file.path), first_row))
             pending.append(pool.submit(convert, batch, Place(str(file.path), first_row)))
             first_row, last = first_row + len(batch), batch if len(batch) else last
             if len(pending) > 2:
@@ -153,6 +154,22 @@ def _converted(file: File, layout: Layout, chosen: Chosen, text: TextFormat) -> 
         yield from (future.result() for future in pending)
     if last is not None and any(map(_ends_in_a_total, last.columns)):
         raise InputError(f"The last row of {file.path} is a total, not data. Remove it.")
+
+
+def _refuse_swallowed_rows(batch: Any, layout: Layout, place: Place) -> None:
+    """A quote that is never closed makes one value of the rows that follow it."""
+    for name, column in zip(layout.names, batch.columns, strict=True):
+        if not (np.frombuffer(column.buffers()[2] or b"", np.uint8) == ord("\n")).any():
+            continue
+        for row in pc.indices_nonzero(pc.match_substring(column, "\n")).to_pylist():
+            _, *lines = column[row].as_py().decode(errors="replace").rstrip().splitlines() or [""]
+            cells = [line.split(layout.separator) for line in lines[:-1] or lines]
+            if cells and all(
+                len(c) == len(layout.names) and any(map(is_like_a_number, c)) for c in cells[:3]
+            ):
+                raise place.fault(
+                    row, name, "a quote is not closed, so its value runs over whole rows."
+                )
 
 
 def _ends_in_a_total(column: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Unattended runs: job files, and the clusters that they run on."""
