@@ -22,6 +22,9 @@ SUITES = {
     "choosing": "choosing.table",
     "formats": "formats.table",
     "sparse": "formats.sparse",
+    "checkpoints": "scale.checkpoints",
+    "billion": "scale.billion",
+    "traffic": "scale.traffic",
     "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"

@@ -207,7 +207,7 @@ class Cluster:
         graph, roots = pass_graph(stage, spans, span_task)
         futures = self.client.get(graph | more, [*roots, *reports], sync=False)
         results = futures[: len(roots)]
-        with watching(self.client, futures):
+        with watching(self.client, futures, self.addresses):
             for future in as_completed(futures[len(roots) :]):  # So that few rows are in transit.
                 for block in future.result():
                     if wanted is not None:

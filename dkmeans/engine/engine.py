@@ -8,10 +8,10 @@ import numpy as np
 
 from dkmeans.blocks import Block, Memo, Needs, Partial, Stage
 from dkmeans.engine.memory import return_freed_memory
-from dkmeans.engine.plan import Plan, make_plan
+from dkmeans.engine.plan import Plan, WorkersReplaced, make_plan
 from dkmeans.engine.site import Site
 from dkmeans.engine.staging import Gathered
-from dkmeans.engine.tasks import Span, Wanted
+from dkmeans.engine.tasks import Wanted
 from dkmeans.engine.threads import Threads
 from dkmeans.kernels.arrays import Array, Floats, Longs
 from dkmeans.sources import Source, of_array
@@ -125,24 +125,28 @@ class Engine:
         self, stage: Stage[Block, Partial] | None, gathered: Gathered | None = None
     ) -> Partial:
         """Run one pass, and fill `gathered` on the way."""
-        if self._client is not None and self._runner.is_outdated():
-            self.replan(self.needs)
-        self.n_reads += not (self._is_warm and self.plan.is_resident)
-        result: Partial = self._run(stage, self.plan.spans, gathered, self.on_rows)
+        result: Partial = self._run(stage, gathered, is_pass=True)
         self._is_warm = True
         return result
 
     def _run(
-        self,
-        stage: Stage[Block, Any] | None,
-        spans: list[Span],
-        gathered: Gathered | None,
-        on_rows: Callable[[int], None] | None = None,
+        self, stage: Stage[Block, Any] | None, gathered: Gathered | None, is_pass: bool
     ) -> Any:
+        """Run every span; or if it is no pass, those that have rows to be gathered."""
         if self.site.stopping is not None and self.site.stopping.is_set():
             raise CancelledError
         wanted = None if gathered is None else Wanted(gathered.numbers, gathered.receive)
-        return self._runner.run(stage, spans, wanted, on_rows)
+        while True:
+            if self._client is not None and self._runner.is_outdated():
+                self.replan(self.needs)
+            self.n_reads += is_pass and not (self._is_warm and self.plan.is_resident)
+            spans = self.plan.spans
+            if wanted and not is_pass:
+                spans = [span for span in spans if len(span.share(wanted.numbers))]
+            try:
+                return self._runner.run(stage, spans, wanted, self.on_rows if is_pass else None)
+            except WorkersReplaced:
+                continue
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
         sources = [source for source in (self.source, self.weights) if source is not None]
@@ -150,5 +154,5 @@ class Engine:
             rows, *weights = (source.parts[0].take(numbers, axis=0) for source in sources)
             return rows, weights[0].astype(np.float64).reshape(-1) if weights else np.zeros(0)
         gathered = Gathered(numbers, self.source, self.weights is not None, None)
-        self._run(None, [span for span in self.plan.spans if len(span.share(numbers))], gathered)
+        self._run(None, gathered, is_pass=False)
         return gathered.rows, gathered.weights

@@ -19,6 +19,10 @@ _KEPT_SHARE = 0.85  # The rest of the spare memory is left to the allocator.
 _THREAD_NANOSECONDS = 1e5  # The least work that is worth waking a thread for.
 
 
+class WorkersReplaced(Exception):
+    """None of a plan's workers is left, but others have come."""
+
+
 class Worker(NamedTuple):
     """A process that runs tasks."""
 

@@ -5,7 +5,7 @@ import pkgutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ import dask.config
 from distributed import KilledWorker
 from distributed.comm.core import CommClosedError
 
+from dkmeans.engine.plan import WorkersReplaced
 from dkmeans.errors import ClusterError
 from dkmeans.sources.places import is_remote
 from dkmeans.version import __version__
@@ -108,30 +109,41 @@ def cluster_errors() -> Iterator[None]:
 
 
 @contextmanager
-def watching(client: Any, futures: Sequence[Any]) -> Iterator[None]:
-    """Wait for futures in this block. If that fails, or no workers are left, they are cancelled."""
-    ended, starved, limit = threading.Event(), threading.Event(), wait_seconds()
+def watching(
+    client: Any, futures: Sequence[Any], planned: Set[str] = frozenset()
+) -> Iterator[None]:
+    """Wait for futures in this block. If that fails, or no workers are left, they are cancelled.
+
+    Dask never starts a task that was meant for a worker and then found none at all. So if every
+    `planned` worker has been replaced, that is an error too, and the caller must plan again.
+    """
+    ended, limit = threading.Event(), wait_seconds()
+    reasons: list[Exception] = []
 
     def watch() -> None:
         last_seen = time.monotonic()
-        while not ended.wait(min(limit / 4, 5)):
+        while not ended.wait(min(limit / 4, 2)):
             with suppress(Exception):  # If the scheduler is lost, the client cancels by itself.
-                if client.nthreads():
+                if workers := client.nthreads():
                     last_seen = time.monotonic()
+                    reasons.extend(
+                        [WorkersReplaced()] * bool(planned and planned.isdisjoint(workers))
+                    )
                 elif time.monotonic() - last_seen >= limit:
-                    starved.set()
+                    reasons.append(_no_workers(limit))
+                if reasons:
                     client.cancel(futures)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
         with cluster_errors():
             yield
-    except BaseException:
+    except BaseException as error:
         if client.status == "running":
             with suppress(Exception):
                 client.cancel(futures)
-        if starved.is_set():
-            raise _no_workers(limit) from None
+        if reasons and isinstance(error, Exception):
+            raise reasons[0] from None
         raise
     finally:
         ended.set()

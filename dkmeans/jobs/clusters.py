@@ -174,6 +174,9 @@ _LAUNCHERS = {"local": _local, "ssh": _ssh, "kubernetes": _kubernetes} | dict.fr
 def running(spec: ClusterFile) -> Iterator[None]:
     """Make a client active while the block runs."""
     with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)  # Failures reach the user as our errors.
+            logger.setLevel(logging.CRITICAL)
         if spec.wait_seconds is not None:
             stack.enter_context(dask.config.set({"dkmeans.wait-seconds": spec.wait_seconds}))
         security, target = _security(spec), spec.address

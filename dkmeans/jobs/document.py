@@ -60,7 +60,7 @@ class Document:
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if isinstance(event, yaml.AliasEvent):
                     raise SettingsError(
-                        f"{origin} has an alias (*{event.anchor}). Write it out, or put it in quotes."
+                        f"{origin} has an alias (*{event.anchor}). Write it out, or quote it."
                     )
                 if depth > MAX_DEPTH:
                     raise SettingsError(f"{origin} is nested over {MAX_DEPTH} deep.")

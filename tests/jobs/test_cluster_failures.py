@@ -106,10 +106,10 @@ def test_no_workers_is_an_error_and_sigterm_keeps_the_checkpoint(machines):
     (worker,) = machines.workers(1)
     with Client(machines.address, set_as_default=False) as client:
         client.wait_for_workers(1)
-    for stop, code in ((lambda: fit.send_signal(signal.SIGTERM), 143), (worker.kill, 1)):
+    for code in (143, 1):
         fit, before = machines.fit(), machines.iteration()
         wait_until(lambda before=before: machines.iteration() >= before + 3)
-        stop()
+        fit.send_signal(signal.SIGTERM) if code == 143 else worker.kill()
         errors = fit.communicate(timeout=60)[1]
         assert fit.returncode == code, errors
         assert machines.iteration() >= before + 3

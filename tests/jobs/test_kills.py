@@ -21,7 +21,8 @@ KILLS = int(os.environ.get("DKMEANS_KILLS", 3))
 N_ROWS = 600_000
 COMMANDS = {
     "fit": "fit x.zarr -k 20 --init random --max-iter 25 --tol 0 -o {}/run.zarr",
-    "minibatch": "fit x.zarr -k 20 --method minibatch --max-no-improvement 9999 --max-iter 3 -o {}/run.zarr",
+    "minibatch": "fit x.zarr -k 20 --method minibatch --max-iter 3"
+    " --max-no-improvement 9999 -o {}/run.zarr",
     "sweep": "choose-k x.zarr --k-max 4 --n-refs 20 -o {}/run.zarr",
     "labels": "run job.yaml --set out={}",
 }

@@ -16,6 +16,7 @@ from dkmeans.store.reader import RunReader
 from tests.helpers import assert_same_fit, command, to_zarr, wait_until
 
 ROWS = np.random.default_rng(0).random((20_000, 6))
+FLAGS = "-k 40 --init random --max-iter 25 --tol 0"
 EXPECTED = KMeans(40, init="random", max_iter=25, tol=0, random_state=0).fit(ROWS)
 
 
@@ -51,8 +52,8 @@ def start(tmp_path):
 
     yield fit
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 def paused_mid_fit(start, run, **options):
