@@ -206,7 +206,8 @@ def _substituted(document: Document, key: Key, value: Any, variables: dict[str, 
     if "${" not in value:
         return value
     try:
-        return type(value)(string.Template(value).substitute(variables))
+        # Quotes may be only YAML's need, so the result may still be a number.
+        return Plain(string.Template(value).substitute(variables))
     except (KeyError, ValueError) as error:
         raise document.error(key, f"uses a name that is not under values ({error}).") from None
 

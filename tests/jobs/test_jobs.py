@@ -99,12 +99,12 @@ def test_the_schema_is_current_and_refuses_a_typo():
 
 def test_names_stay_text_and_values_add_no_keys(tmp_path):
     text = HEAD.replace("x.csv", "${tag}.csv") + "values: {k: 3, tag: a}\n"
-    text += "prepare: {columns: [no, 2020, 007]}\nfit: {n_clusters: 4, tol: 1e-3}\n"
+    text += "prepare: {columns: [no, 2020, 007]}\nfit: {n_clusters: '${k}', tol: 1e-3}\n"
     (tmp_path / "job.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     plan = read_job_file(tmp_path / "job.yaml", ["tag={a: 1}\nfit: b", "prepare.exclude=[a, 1]"])
     assert plan.inputs == [str(tmp_path / "{a: 1}\nfit: b.csv")]
     assert (plan.settings.columns, plan.settings.exclude) == (("no", "2020", "007"), ("a", "1"))
-    assert (plan.settings.tol, plan.settings.n_clusters) == (0.001, 4)
+    assert (plan.settings.tol, plan.settings.n_clusters) == (0.001, 3)
     assert (
         read_job_file(tmp_path / "job.yaml", ["fit.n_clusters=${k}", "k=9"]).settings.n_clusters
         == 9
