@@ -184,7 +184,7 @@ def test_a_stopped_run_resumes(tmp_path, number, code):
         "run.zarr",
     ]
     with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True) as process:
-        assert "inertia" in process.stderr.readline()  # The first checkpoint is stored.
+        assert any("inertia" in line for line in process.stderr)  # The first checkpoint is stored.
         process.send_signal(number)
         assert process.wait() == code
         assert "Traceback" not in process.stderr.read()

@@ -34,7 +34,7 @@ def folder(tmp_path, monkeypatch):
 def invoke(line, code=0):
     result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
     assert result.exit_code == code, result.output
-    return result.output
+    return result.stdout if "--json" in line else result.output
 
 
 def test_from_a_table_to_tables():

@@ -1,5 +1,6 @@
 """Input of eight times the budget, from files to labels, in real processes."""
 
+import os
 import re
 from contextlib import ExitStack
 from pathlib import Path
@@ -24,7 +25,13 @@ def peak_here():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-@pytest.fixture(params=["threads", "workers"])
+def on(usual, other):
+    """scripts/soak runs both."""
+    ways = [usual, other] if "DKMEANS_SOAK" in os.environ else [usual]
+    return pytest.mark.parametrize("within_budget", ways, indirect=True)
+
+
+@pytest.fixture
 def within_budget(request):
     """Runs a command, and checks the peak memory of it and of any workers."""
     dkmeans.KMeans(2, metric="cosine", missing="skip").fit(blobs(99, 20, 2))  # Compile first.
@@ -45,6 +52,7 @@ def within_budget(request):
         yield run
 
 
+@on("workers", "threads")
 def test_embeddings_to_a_table_of_ids_and_clusters(within_budget, tmp_path):
     rows, ids = blobs(330_000, 384, 8).astype("f4"), [f"doc-{i}" for i in range(330_000)]
     lists = pa.ListArray.from_arrays(np.arange(0, rows.size + 1, 384), rows.ravel())
@@ -61,6 +69,7 @@ def test_embeddings_to_a_table_of_ids_and_clusters(within_budget, tmp_path):
     np.testing.assert_array_equal(written["cluster"], np.tile(dkmeans.load(run).predict(rows), 8))
 
 
+@on("threads", "workers")
 def test_an_image_with_a_border_to_a_map(within_budget, tmp_path):
     strip = blobs(512 * 8192, 8, 6).astype("f4").T.reshape(8, 512, 8192)
     strip[:, :, :100] = strip[:, :, -100:] = -9999
@@ -77,6 +86,9 @@ def test_an_image_with_a_border_to_a_map(within_budget, tmp_path):
     assert image.nbytes > 8 * BUDGET
     facts = within_budget("fit", path, "-k", 6, "--feature-dim", "band", "-o", run)
     assert facts["rows"] == 30 * 512 * 7992
-    labels, model = zarr.open_array(run / "labels"), dkmeans.load(run).set_params(nodata=-9999)
+    labels, model = (
+        zarr.open_array(run / "labels"),
+        dkmeans.load(run).set_params(nodata=-9999, feature_dim=0),
+    )
     assert (labels.shape, labels[:512].max(), labels[-512:].max()) == ((16384, 8192), -1, -1)
     np.testing.assert_array_equal(labels[-1024:-512], model.predict(strip))

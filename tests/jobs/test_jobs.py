@@ -37,7 +37,7 @@ def invoke(*arguments, code=0):
 @pytest.mark.parametrize("name", JOBS)
 def test_each_job_runs_as_it_stands_and_then_returns_at_once(workflows, name):
     jsonschema.validate(yaml.safe_load((workflows / name).read_text()), schema())
-    planned = invoke(workflows / name, "--dry-run", "--json")
+    planned = run_json("run", workflows / name, "--dry-run")
     assert not (workflows / "results").exists()
     facts = run_json("run", workflows / name)
     assert facts["rows"] + facts["skipped_rows"] == planned["rows"]

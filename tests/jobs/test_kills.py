@@ -17,7 +17,7 @@ from dkmeans import StoreError
 from dkmeans.fitting.events import Began
 from tests.helpers import to_zarr
 
-KILLS = int(os.environ.get("DKMEANS_KILLS", 3))
+KILLS = 50 if "DKMEANS_SOAK" in os.environ else 3
 N_ROWS = 600_000
 COMMANDS = {
     "fit": "fit x.zarr -k 20 --init random --max-iter 25 --tol 0 -o {}/run.zarr",
