@@ -61,6 +61,7 @@ class Needs(NamedTuple):
     work_per_row: float = 1  # Nanoseconds, roughly; it decides how many tasks are worth having.
     between_passes: float = 0  # In this process, while no blocks are in flight.
     keeps_rows: bool = True  # False for a job of one pass.
+    block_copies: float = 0  # Room to leave, for each block in flight.
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ def _in_flight(source: Source, needs: Needs, block_rows: int, pace: Pace) -> flo
     thread = (
         block * (1 + pace.reads_ahead)
         + decoding
+        + block * needs.block_copies
         + _WORKING_BYTES
         + _PARTIALS_IN_FLIGHT * needs.partial
     )
