@@ -49,7 +49,7 @@ def _in_flight(source: Source, needs: Needs, block_rows: int, pace: Pace) -> flo
     # A read holds the stored bytes and the decoded chunks beside its result.
     decoding = 2 * max(min(block, BLOCK_BYTES), source.tile_bytes) if source.tile_bytes else block
     if source.screen is not None:  # The rows as stored, beside those that pass, and their sizes.
-        decoding += rows * (source.n_columns * source.dtype.itemsize + 20)
+        decoding += rows * (source.n_columns * source.dtype.itemsize + 28)
     thread = (
         block * (1 + pace.reads_ahead)
         + decoding

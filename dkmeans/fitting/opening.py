@@ -106,7 +106,7 @@ def screened(
         return Screened(source, weights, source)
     is_small = source.n_rows * source.row_bytes < site.room.free / 4
     # Later passes cannot cut this one's blocks, and must hold each with the rows that it keeps.
-    copies = 0.5 + (source.row_bytes + 20) / (source.n_columns * source.dtype.itemsize)
+    copies = 0.5 + (source.row_bytes + 28) / (source.n_columns * source.dtype.itemsize)
     needs = Needs(
         0, work_per_row=3 + source.n_columns / 4, keeps_rows=is_small, block_copies=copies
     )

@@ -15,6 +15,7 @@ from dkmeans.sources.grid import Box, Coordinate, Grid, boxes, cuts, sides
 from dkmeans.sources.reading import Reading
 
 _FEW_BANDS = 32
+_TILE_BYTES = 2**24
 _CACHED_BYTES = 2**19
 _LARGE_CHUNK_BYTES = 2**20  # zarr decodes ten chunks at once, so larger ones are read one by one.
 
@@ -140,12 +141,16 @@ class RasterPart:
 
     def _tiles(self, cube: Cube, box: Box) -> Iterator[tuple[Box, Box]]:
         """Parts of a box, each with its place in the box."""
-        if not _has_large_chunks(cube):
+        if cube.chunks is None:
             yield box, (slice(None),) * len(box)
             return
+        steps = list(without(cube.chunks, self.axis))
+        if not _has_large_chunks(cube):  # Many at once, but no second copy of a whole block.
+            column = math.prod(sides(box[:-1])) * steps[-1] * self.n_columns * self.dtype.itemsize
+            steps = [*(side.stop for side in box[:-1]), steps[-1] * max(_TILE_BYTES // column, 1)]
         edges = [
             [side.start, *range(side.start // step * step + step, side.stop, step), side.stop]
-            for side, step in zip(box, without(cube.chunks or (), self.axis), strict=True)
+            for side, step in zip(box, steps, strict=True)
         ]
         for ends in itertools.product(*map(itertools.pairwise, edges)):
             shifted = zip(ends, (side.start for side in box), strict=True)

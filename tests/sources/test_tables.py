@@ -51,7 +51,7 @@ FORMS = {
     "small row groups": lambda f: saved(f, row_group_size=37),
     "a folder": in_parts,
     "a glob": lambda f: str(in_parts(f) / "part-*"),
-    "a recursive glob": lambda f: str(in_parts(f, "p=1/q={}/x.parquet") / "**/*"),
+    "a recursive glob": lambda f: str(in_parts(f, "p=1/q={}/x.parquet") / "p=*/**/*"),
     "no suffixes": lambda f: in_parts(f, "0000{}_0"),
     "hive": lambda f: in_parts(f, "month={}/data.parquet"),
     "a list, in its own order": lambda f: [
