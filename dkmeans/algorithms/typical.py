@@ -53,16 +53,16 @@ class Typical:
     def _bars(self, found: Found) -> Floats:
         """The distance that a row of each cluster must match, to be kept."""
         bars = np.full(len(self.nearest.centers), np.inf)
-        is_last = _ranks(found.labels) == self.count - 1
+        is_last = ranks_in_cluster(found.labels) == self.count - 1
         bars[found.labels[is_last]] = found.distances[is_last]
         return bars
 
     def combine(self, first: Found, second: Found) -> Found:
         both = Found._make(np.concatenate([first[i], second[i]]) for i in range(len(first)))
         order = np.lexsort(both)
-        order = order[_ranks(both.labels[order]) < self.count]
+        order = order[ranks_in_cluster(both.labels[order]) < self.count]
         return Found._make(field[order] for field in both)
 
 
-def _ranks(ascending: Ints) -> Longs:
+def ranks_in_cluster(ascending: Ints) -> Longs:
     return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)

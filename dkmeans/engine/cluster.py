@@ -222,8 +222,7 @@ class Cluster:
 
     def is_outdated(self) -> bool:
         """Whether workers have joined or left since the plan was made."""
-        await_workers(self.client)
-        return self.addresses != set(self.client.nthreads())
+        return self.addresses != await_workers(self.client)
 
     def close(self) -> None:
         self.placed.clear()

@@ -48,11 +48,9 @@ class Site(ExitStack):
         self.stopping: threading.Event | None = None  # Once it is set, no pass begins.
 
     @classmethod
-    def within(
-        cls, room: Room, stopping: threading.Event | None = None, threads: int = 1
-    ) -> "Site":
-        """A site for part of a job, with no cluster."""
-        site = cls(Budget(), threads)
+    def within(cls, room: Room, stopping: threading.Event | None = None) -> "Site":
+        """A site for part of a job, on one thread and with no cluster."""
+        site = cls(Budget(), 1)
         site._room, site.stopping = room, stopping
         return site
 

@@ -32,14 +32,16 @@ def _no_workers(seconds: float) -> ClusterError:
     return ClusterError(f"The cluster had no workers for {seconds:g} seconds. {_AGAIN}")
 
 
-def await_workers(client: Any) -> None:
+def await_workers(client: Any) -> set[str]:
+    """Their addresses, once there are any."""
     if client.status != "running":
         raise CommClosedError
-    if not client.nthreads():
+    while not (workers := client.nthreads()):
         try:
             client.wait_for_workers(1, timeout=wait_seconds())
         except TimeoutError:
             raise _no_workers(wait_seconds()) from None
+    return set(workers)
 
 
 def on_each_worker(client: Any, *call: Any) -> dict[str, Any]:

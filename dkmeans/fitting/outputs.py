@@ -11,7 +11,7 @@ import numpy as np
 
 from dkmeans.algorithms.measure import fill_labels
 from dkmeans.algorithms.nearest import Nearest
-from dkmeans.algorithms.typical import Typical, distances_of
+from dkmeans.algorithms.typical import Typical, distances_of, ranks_in_cluster
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.engine import Budget, Engine, RowFunction, Site
 from dkmeans.errors import InputError, SettingsError
@@ -238,7 +238,7 @@ def nearest_rows(
     stage = Typical(model.nearest, count, screen and screen.apply)
     with caller.site(settings) as site, locating(opened):
         found = every_row(site, model, opened, caller.tell, "Finding the nearest rows").fold(stage)
-    rank = np.arange(len(found.labels)) - np.searchsorted(found.labels, found.labels)
+    rank = ranks_in_cluster(found.labels)
     columns = {
         "cluster": found.labels,
         "rank": rank,

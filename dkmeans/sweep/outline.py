@@ -30,7 +30,6 @@ class Outline(NamedTuple):
     log_weight: float  # Of all rows.
     samples: dict[int, tuple[Array, Floats]]  # By size.
     shown: Floats  # A few rows along the box's two longest sides, from its corner, in user units.
-    shown_sides: Floats
     remarks: list[str]
 
 
@@ -67,7 +66,7 @@ def outline(
     remarks = [] if is_scaled else _on_scales(points, engine.source.feature_names)
     return Outline(
         sides[sides > 0], log_scale, math.log(box.weight), samples,
-        shown[:, : len(lengths)], lengths[widest][: len(lengths)] / space.unit,
+        shown[:, : len(lengths)],
         remarks + _on_outliers(along, lengths),
     )  # fmt: skip
 
