@@ -19,20 +19,36 @@ from dkmeans.version import __version__ as __version__
 if TYPE_CHECKING:
     import dkmeans.metrics as metrics
     import dkmeans.plots as plots
-    from dkmeans.estimators import KMeans, MiniBatchKMeans, load
+    from dkmeans.estimators import (
+        DBSCAN,
+        AgglomerativeClustering,
+        GaussianMixture,
+        KMeans,
+        KMedians,
+        KMedoids,
+        MiniBatchKMeans,
+        SpectralClustering,
+        load,
+    )
     from dkmeans.selection import choose_k, gap_statistic
 
 __all__ = [
+    "DBSCAN",
+    "AgglomerativeClustering",
     "BudgetError",
     "ClusterError",
     "EmptyClusterError",
     "Error",
     "FewDistinctRowsWarning",
+    "GaussianMixture",
     "InputError",
     "KMeans",
+    "KMedians",
+    "KMedoids",
     "MiniBatchKMeans",
     "RunHeldError",
     "SettingsError",
+    "SpectralClustering",
     "StoreError",
     "choose_k",
     "gap_statistic",

@@ -1,6 +1,6 @@
 """The contract between algorithms and the engine: row blocks, and stages that fold over them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -9,6 +9,7 @@ from dkmeans.kernels.arrays import Array, Floats, Longs
 Input_contra = TypeVar("Input_contra", contravariant=True)
 Partial = TypeVar("Partial")
 Value = TypeVar("Value")
+Item = TypeVar("Item")
 
 # What one task may keep from pass to pass. Losing it changes the time, never the result.
 Memo = dict[Hashable, Any]
@@ -23,6 +24,11 @@ class Block(NamedTuple):
 
     def cut(self, start: int, stop: int) -> "Block":
         return Block(self.first_row + start, self.rows[start:stop], self.weights[start:stop])
+
+    def pieces(self, size: int) -> Iterator["Block"]:
+        """Runs of at most `size` rows, cut where a row's number is a multiple of it."""
+        for start in range(-(self.first_row % size), len(self.rows), size):
+            yield self.cut(max(start, 0), start + size)
 
 
 class Stage(Protocol[Input_contra, Partial]):
@@ -49,6 +55,60 @@ class RowBlocks(Protocol):
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
         """The rows with these ascending numbers, and their weights."""
+
+
+# Gives the rows of a block that are not missing, and for each of its rows whether it is one.
+Screening = Callable[[Block], tuple[Block, Array]]
+
+
+class Shelf(Protocol):
+    """Named arrays that every task of a job can reach. Each appears whole, or not at all."""
+
+    @property
+    def name(self) -> str:
+        """By which `Host.shelf` finds it again."""
+
+    @property
+    def is_in_memory(self) -> bool: ...
+
+    def put(self, name: str, values: Array) -> None: ...
+
+    def get(self, name: str, dtype: Any, start: int = 0, stop: int | None = None) -> Array:
+        """Some of the values, flat."""
+
+    def has(self, name: str) -> bool: ...
+
+    def drop(self, name: str) -> None: ...
+
+
+class Host(Protocol):
+    """What an algorithm may ask of the place where it runs. None of it may bear on the result."""
+
+    @property
+    def spare(self) -> float:
+        """The bytes that this process may still use."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def require(self, size: float, what_for: str) -> None:
+        """Refuse the job unless this many bytes are spare."""
+
+    def on_threads(self, work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]: ...
+
+    def spread(
+        self, name: str, work: Callable[[Item], Value], items: Sequence[Item], size: float
+    ) -> list[Value]:
+        """Map over the workers, or else over threads. Each job may use `size` bytes."""
+
+    def shelf(self, size: float, name: str = "") -> Shelf:
+        """A place for `size` bytes: the one of this name, or a new one."""
+
+    def every_row(self) -> tuple[RowBlocks, Screening | None]:
+        """The rows as the input numbers them, missing ones too."""
+
+    def input_numbers(self, numbers: Longs) -> Longs:
+        """The input's numbers for these ascending rows, which differ if others are missing."""
 
 
 class Needs(NamedTuple):

@@ -78,7 +78,7 @@ def choose_k(
     with Job(X, sample_weight, given) as job:
         gap, used, result = choose_and_fit(job, given, asked)
     model = KMeans(used.n_clusters, **settings).set_params(random_state=used.random_state)
-    model._adopt(result.model, result.labels)
+    model._adopt(result)
     return Choice(gap, model)
 
 

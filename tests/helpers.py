@@ -103,3 +103,15 @@ def wait_until(holds, seconds=120):
     while not holds():
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.02)
+
+
+def rings(n_rows, noise=0.05, seed=0):
+    """Two rings, one inside the other, and which of them each row is on."""
+    rng = np.random.default_rng(seed)
+    truth, angles = rng.integers(2, size=n_rows), rng.uniform(0, 2 * np.pi, n_rows)
+    rows = np.column_stack([np.cos(angles), np.sin(angles)]) * (0.5 + truth[:, None] / 2)
+    return rows + rng.normal(size=rows.shape) * noise, truth
+
+
+def true_labels(reference_data, name):
+    return np.genfromtxt(reference_data / f"{name}.csv", delimiter=",", names=True)["label"]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dkmeans.errors import LARGEST_VALUE
-from dkmeans.kernels.arrays import Array, Floats, round_up
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, round_up
 from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.scan import scan_range, scan_sums
 from dkmeans.kernels.sparse_rows import sparse_view
+from dkmeans.kernels.sums import N_LIMBS, add_to_limbs
 from dkmeans.kernels.target import LANES
 
 _MANTISSA_BITS = 52
@@ -92,3 +93,30 @@ def exact_sums(matrix: Array, found: Range, power: int = 1) -> Array:
     sums: Array = places @ totals[:, : matrix.shape[1]].astype(object)
     sums *= Fraction(2) ** (units[-1] - power * shift)
     return sums
+
+
+class Sums(NamedTuple):
+    """Several exact sums of floats whose range is not known."""
+
+    limbs: Longs
+
+    @classmethod
+    def zeros(cls, count: int) -> "Sums":
+        return cls(np.zeros((count, N_LIMBS), np.int64))
+
+    def add(self, values: Floats, which: Ints | None = None) -> None:
+        which = np.zeros(len(values), np.int32) if which is None else which
+        add_to_limbs(values.view(np.int64), which, self.limbs)
+        carried = self.limbs[:, :-1] >> 40
+        self.limbs[:, :-1] -= carried << 40
+        self.limbs[:, 1:] += carried << 8
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(self.limbs + other.limbs)
+
+    def exact(self, which: int) -> Fraction:
+        limbs = enumerate(self.limbs[which].tolist())
+        return Fraction(sum(limb << 32 * place for place, limb in limbs if limb), 2**1075)
+
+    def rounded(self) -> Floats:
+        return np.array([float(self.exact(which)) for which in range(len(self.limbs))])

@@ -56,7 +56,7 @@ class Census(NamedTuple):
 
 
 def pieces(block: Block) -> Iterator[Block]:
-    return (block.cut(at, at + _ROWS_AT_ONCE) for at in range(0, len(block.rows), _ROWS_AT_ONCE))
+    return block.pieces(_ROWS_AT_ONCE)
 
 
 def unlabelled(block: Block) -> Block:

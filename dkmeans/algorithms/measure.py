@@ -1,17 +1,17 @@
 """Measure rows against fixed centres: labels, all distances, and the sum of squares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dkmeans.algorithms.exact import exact_sums, range_of
+from dkmeans.algorithms.exact import Sums
 from dkmeans.algorithms.nearest import Assigned, Nearest
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.sparse import SparseRuler
-from dkmeans.algorithms.survey import checked_weight_range, find_fault
+from dkmeans.algorithms.survey import checked_weight_range, refuse_faults
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array, Floats, Ints, OwnsArrays, aligned, padded, round_up
@@ -46,8 +46,7 @@ class Ruler(OwnsArrays):
 
     def fill_distances(self, block: Block, out: Floats) -> None:
         """Write plain distances, in the user's units."""
-        if range_of(block.rows) is None and (fault := find_fault(block)):
-            raise fault
+        refuse_faults(block)
         if (sparse := sparse_view(block.rows)) is not None:
             out[:] = np.sqrt(self._sparse.squares(sparse)) / self.space.unit
         else:
@@ -68,31 +67,96 @@ class Ruler(OwnsArrays):
         )
 
 
+class Labeller:
+    """How a fitted model meets rows. This one gives each its nearest centre."""
+
+    takes_sparse = True
+    sums_squares = True  # If not, a cluster's inertia is the sum of its rows' costs.
+    detail: str | None = None  # The name of one more number that a fit keeps for each row.
+    rows_at_once = 2**17
+
+    def __init__(self, centers: Floats, space: Space) -> None:
+        self.centers, self.space = centers, space
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which could come back read-only, or be for another CPU."""
+        return {name: v for name, v in vars(self).items() if not hasattr(type(self), name)}
+
+    @cached_property
+    def nearest(self) -> Nearest:
+        return Nearest(padded(self.centers), self.space)
+
+    @cached_property
+    def _ruler(self) -> Ruler:
+        return Ruler(self.centers, self.space)
+
+    def fill(self, block: Block, out: Ints) -> None:
+        fill_labels(self.nearest, block, out)
+
+    def fill_detail(self, block: Block, out: Ints) -> None:
+        assert self.detail is not None
+        out[:] = self.measure(block)[self.detail]
+
+    def labels(self, block: Block) -> Ints:
+        self.fill(block, labels := np.empty(len(block.rows), np.int32))
+        return labels
+
+    def distances(self, block: Block, labels: Ints) -> Floats:
+        """From each row to the centre of its label, in the user's units."""
+        squares = Assigned(block, self.nearest, labels, 0).squared_distances()
+        return np.sqrt(squares) / self.space.unit
+
+    def fill_distances(self, block: Block, out: Floats) -> None:
+        """From each row to every centre."""
+        self._ruler.fill_distances(block, out)
+
+    def measure(self, block: Block, kept: Array | None = None) -> dict[str, Array]:
+        """The `labels`, and any `cost` and detail, of the rows that were `kept` of a run."""
+        labels = self.labels(block)
+        return {"labels": labels} | (
+            {} if self.sums_squares else {"cost": self.distances(block, labels)}
+        )
+
+
+def checked_costs(costs: Floats, block: Block) -> Floats:
+    """The costs times the block's weights."""
+    if len(block.weights):
+        checked_weight_range(block)
+        costs = costs * block.weights
+    if not np.isfinite(costs).all():
+        raise InputError("The rows lie so far from the centres that their squares overflow.")
+    return costs
+
+
 class Cost:
     """The stage that sums weighted squared distances exactly, in the space's units."""
 
-    def chunk(self, assigned: Assigned, so_far: Fraction | None, memo: Memo | None) -> Fraction:
-        total = so_far or Fraction(0)
+    def chunk(self, assigned: Assigned, so_far: Sums | None, memo: Memo | None) -> Sums:
+        sums = so_far or Sums.zeros(1)
         for piece in assigned.pieces():
-            costs = piece.squared_distances()
-            if len(piece.block.weights):
-                checked_weight_range(piece.block)
-                costs *= piece.block.weights
-            # Scaled, since a cost may pass the limit that is set on values.
-            largest = float(costs.max())
-            if not np.isfinite(largest):
-                raise InputError(
-                    "The rows lie so far from the centres that their squares overflow."
-                )
-            shift = max(int(np.frexp(largest)[1]) - 400, 0)
-            column = np.ldexp(costs, -shift)[:, None]
-            found = range_of(column)
-            assert found is not None
-            total += exact_sums(column, found)[0] * 2**shift
-        return total
+            sums.add(checked_costs(piece.squared_distances(), piece.block))
+        return sums
 
-    def combine(self, first: Fraction, second: Fraction) -> Fraction:
-        return first + second
+    def combine(self, first: Sums, second: Sums) -> Sums:
+        return first.plus(second)
+
+
+@dataclass(frozen=True)
+class Costs:
+    """The stage that sums the rows' weighted costs exactly, for each of some labellers."""
+
+    labellers: Sequence[Labeller]
+
+    def chunk(self, block: Block, so_far: Sums | None, memo: Memo | None) -> Sums:
+        sums = so_far or Sums.zeros(len(self.labellers))
+        for piece in block.pieces(max(2**18 // block.rows.shape[1], 256)):
+            for number, labeller in enumerate(self.labellers):
+                costs = checked_costs(labeller.measure(piece)["cost"], piece)
+                sums.add(costs, np.full(len(costs), number, np.int32))
+        return sums
+
+    def combine(self, first: Sums, second: Sums) -> Sums:
+        return first.plus(second)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,11 @@ def find_fault(block: Block) -> BadValueError | None:
     return BadValueError.among(block.rows[row].tolist(), block.first_row + row)
 
 
+def refuse_faults(block: Block) -> None:
+    if range_of(block.rows) is None and (fault := find_fault(block)):
+        raise fault
+
+
 def checked_weight_range(block: Block) -> Range:
     """The range of a block's weights, which must be finite and not negative."""
     found = range_of(block.weights[:, None])

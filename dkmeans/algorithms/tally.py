@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dkmeans.algorithms.exact import Range, digit_bits, digit_units
-from dkmeans.algorithms.nearest import Assigned
+from dkmeans.algorithms.nearest import Assigned, Nearest
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.sparse import SparseRuler
-from dkmeans.blocks import Memo, recall
-from dkmeans.kernels.arrays import Array, Floats, Longs, OwnsArrays, aligned, padded, round_up
+from dkmeans.blocks import Block, Memo, recall
+from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, OwnsArrays, aligned, padded, round_up
 from dkmeans.kernels.rows import as_rows
 from dkmeans.kernels.sparse import retally_sparse
 from dkmeans.kernels.sparse_rows import sparse_view
@@ -59,19 +59,22 @@ class Clusters(NamedTuple):
     def about_centers(self) -> Any:
         return self.figures[3]
 
-    def total(self, space: Space) -> float:
-        """The sum of squares about the mean of all rows."""
+    def _flat(self, space: Space) -> tuple[Floats, Floats]:
+        """The plain means, and the sums of squares about them."""
         if not space.is_spherical:
-            return float(self.about_means.sum()) + self.between(space)
+            return self.means, self.about_means
         # A row's squared distance to a direction is 2 - 2 cos, which gives each mean's length.
         squares = self.about_means / space.unit**2
         shortfall = squares / 2 / np.where(self.weights > 0, self.weights, 1)
-        flat = self._replace(means=self.means * (1 - shortfall)[:, None])
-        return float((self.about_means * (1 - shortfall / 2)).sum()) + flat.between(space)
+        return self.means * (1 - shortfall)[:, None], self.about_means * (1 - shortfall / 2)
+
+    def total(self, space: Space) -> float:
+        """The sum of squares about the mean of all rows."""
+        return float(self._flat(space)[1].sum()) + self.between(space)
 
     def between(self, space: Space) -> float:
         """The sum of squares of the means about the mean of all rows."""
-        points, weights = space.points(self.means), self.weights
+        points, weights = space.points(self._flat(space)[0]), self.weights
         points -= np.einsum("i,ij", weights, points) / weights.sum()
         return float(np.einsum("i,ij,ij", weights, points, points))
 
@@ -125,6 +128,14 @@ class Tally(OwnsArrays):
         self.ledger, self.anchors = ledger, anchors
         self.digits = ledger.digits(anchors)
         self.key = (anchors.tobytes(), ledger.space.key)
+
+    def add_labelled(
+        self, block: Block, labels: Ints, nearest: Nearest, so_far: Totals | None
+    ) -> Totals:
+        """Total rows by labels that are given. `nearest` has as many centres."""
+        slots = np.zeros(round_up(len(labels), TILE), np.int32)
+        slots[: len(labels)] = labels
+        return self.chunk(Assigned(block, nearest, slots, 0), so_far, None)
 
     def _no_lines(self) -> Longs:
         return aligned(

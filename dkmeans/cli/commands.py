@@ -25,7 +25,8 @@ from dkmeans.cli.options import (
 )
 from dkmeans.cli.progress import progress
 from dkmeans.cli.workers import cluster_for, take_cluster
-from dkmeans.fitting.settings import METHODS, Settings
+from dkmeans.fitting.family_settings import METHODS
+from dkmeans.fitting.settings import Settings
 
 _truth_option = click.option(
     "--truth", metavar="COLUMN|PATH", help="A known class for each row, to compare with."
@@ -129,16 +130,27 @@ def _applying(run: str, values: dict[str, Any]) -> Iterator[tuple[Any, Settings,
 @_inputs
 @_output_option("For the labels: a .parquet, .csv or .zarr path.")
 @click.option("--distance", is_flag=True, help="Add each row's distance to its centre.")
+@click.option("-k", "cut_at", type=int, help="Cut an agglomerative run's tree at this k.")
 @setting_options("overwrite", *READING)
 @cluster_options
 @json_option
 def predict(
-    run: str, inputs: tuple[str, ...], output: str, distance: bool, as_json: bool, **values: Any
+    run: str,
+    inputs: tuple[str, ...],
+    output: str,
+    distance: bool,
+    cut_at: int | None,
+    as_json: bool,
+    **values: Any,
 ) -> None:
-    """Label rows with the nearest centre of a finished RUN, beside their ids."""
+    """Label rows with the clusters of a finished RUN, beside their ids."""
     from dkmeans.fitting.outputs import write_labels
 
     with _applying(run, values) as (model, settings, caller):
+        if cut_at is not None:
+            from dkmeans.fitting.hierarchy import cut_again
+
+            model = cut_again(model, cut_at, None)
         sizes, n_rows = write_labels(model, inputs, output, settings, distance, caller)
     facts = {"k": len(sizes), "rows": n_rows, "sizes": sizes.tolist(), "output": output}
     facts["skipped_rows"] = n_rows - int(sizes.sum())
@@ -154,7 +166,7 @@ def predict(
 @cluster_options
 def nearest(run: str, inputs: tuple[str, ...], output: str, count: int, **values: Any) -> None:
     """List the rows that are nearest each centre of a finished RUN."""
-    from dkmeans.fitting.outputs import nearest_rows, table_output
+    from dkmeans.fitting.tables import nearest_rows, table_output
     from dkmeans.sources.files import list_files
 
     with _applying(run, values) as (model, settings, caller):
@@ -170,12 +182,27 @@ def nearest(run: str, inputs: tuple[str, ...], output: str, count: int, **values
 @setting_options("overwrite")
 def centers(run: str, output: str, overwrite: bool) -> None:
     """Write the centres of a finished RUN as a table."""
-    from dkmeans.fitting.outputs import centers_table, table_output
     from dkmeans.fitting.stored import open_run, stored_model
+    from dkmeans.fitting.tables import centers_table, table_output
 
     reader = open_run(run)
     table_output(output, [reader.root], overwrite)(centers_table(stored_model(reader)))
     click.echo(f"Results: {output}")
+
+
+@main.command("k-distance")
+@_inputs
+@setting_options("min_samples", "metric", "scale", "feature_weights", *READING)
+@cluster_options
+@json_option
+def k_distance(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
+    """Help to choose --eps for --method dbscan: show what makes how many rows core rows."""
+    from dkmeans.fitting.neighbours import k_distances
+
+    cluster, settings = take_cluster(values), settings_from(values | {"method": "dbscan"})
+    with cluster_for(settings, cluster), progress() as listener:
+        distances = k_distances(list(inputs), settings, listener).tolist()
+    summary.show({"distances": distances}, as_json, summary.k_distance_lines(distances))
 
 
 @main.command("run")

@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.csv_settings import CsvSettings
-from dkmeans.fitting.settings import APPLYING, METHODS, START_NAMES, Settings, validate
+from dkmeans.fitting.family_settings import METHODS, METRICS
+from dkmeans.fitting.settings import APPLYING, START_NAMES, Settings, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -22,6 +23,7 @@ _KINDS: list[type[BaseModel]] = [*METHODS.values(), CsvSettings, SweepSettings]
 for _kind in _KINDS:
     FIELDS |= {name: field for name, field in _kind.model_fields.items() if name not in FIELDS}
 del FIELDS["csv"]  # Each of its own fields is an option.
+del FIELDS["weights_init"], FIELDS["precisions_init"]  # Arrays are for Python and job files.
 READING = [name for name in (*APPLYING, *CsvSettings.model_fields) if name != "csv"]
 
 
@@ -56,7 +58,12 @@ _EXTRAS: dict[str, dict[str, Any]] = {
     "exclude": {"metavar": "A,B,...", "multiple": True},
     "id_column": {"metavar": "NAME"},
     "feature_dim": {"metavar": "NAME|POSITION"},
-    "nodata": {"type": float},
+    "metric": {"type": click.Choice(METRICS)},
+    **{name: {"type": float} for name in ("nodata", "distance_threshold")},
+    **{
+        name: {"type": int}
+        for name in ("clara_size", "n_components", "n_landmarks", "n_micro_clusters")
+    },
     "header": {"default": None},
 }
 
@@ -111,6 +118,8 @@ def sweep_from(values: dict[str, Any]) -> SweepSettings | None:
     """Take a sweep's options out of the values; None unless k is to be chosen."""
     own = {name: values.pop(name) for name in SweepSettings.model_fields}
     if values["n_clusters"] == "auto":
+        if values["method"] == "dbscan" or values["metric"] == "precomputed":
+            raise click.UsageError("k cannot be chosen for dbscan, or from precomputed distances.")
         del values["n_clusters"]
         return validate(SweepSettings, **own)
     for name in filter(_is_given, own):
@@ -134,16 +143,14 @@ def settings_from(values: dict[str, Any], usual: dict[str, Any] | None = None) -
     """Validate options. Where one was not given, `usual` may have a value for it."""
     kind = METHODS[values.pop("method", "kmeans")]
     _read_lists(values)
-    for name in set(values) - set(Settings.model_fields):
+    usual = {"random_state": 0} | (usual or {})
+    for name in list(values):
         if not _is_given(name):
             del values[name]
-        elif name not in kind.model_fields:
-            raise click.UsageError(
-                f"--{name.replace('_', '-')} is not an option of --method {kind.method}."
-            )
-    values |= {
-        name: v for name, v in (usual or {}).items() if name in values and not _is_given(name)
-    }
+            values |= {name: usual[name]} if name in usual and name in kind.names() else {}
+        elif name not in kind.names():
+            flag = _FLAGS.get(name, [f"--{name.replace('_', '-')}"])[0]
+            raise click.UsageError(f"{flag} is not an option of --method {kind.method}.")
     return validate(kind, **values)
 
 

@@ -32,7 +32,7 @@ class _Step:
         left = max((self.began.length or 0) - self.done, 0)
         counted = f"{self.done:,} of {self.began.length} {self.began.unit}"
         parts = [f"{rate:,.0f} rows/s" if self.began.unit == "rows" else counted] if rate else []
-        parts += [] if self.inertia is None else [f"inertia {self.inertia:.7g}"]
+        parts += [] if self.inertia is None else [f"objective {self.inertia:.7g}"]
         parts += [f"{left / rate:,.0f} s left"] if rate and left else []
         return ", ".join(parts)
 

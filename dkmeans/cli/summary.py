@@ -1,6 +1,7 @@
 """What the commands print on stdout."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +17,14 @@ _STOPS = {
     "partial_fit": "it was one step of partial_fit",
     "max_iter": "max_iter was reached",
     "few_distinct_rows": "every distinct row has a centre",
+    "no_better_swap": "no swap of medoids helped",
+    "likelihood": "the likelihood changed by less than tol",
+}
+_WAYS = {
+    "exact": "Exact",
+    "best_sample": "The medoids of the best sample (CLARA)",
+    "landmarks": "By way of {landmarks:,} landmarks",
+    "micro_clusters": "The tree's leaves are {leaves:,} k-means micro-clusters",
 }
 
 
@@ -29,7 +38,7 @@ def _count(number: int, noun: str) -> str:
 
 def sizes_line(sizes: list[int]) -> str:
     if len(sizes) <= _LISTED_SIZES:
-        return "Cluster sizes: " + " ".join(f"{size:,}" for size in sizes)
+        return "Cluster sizes: " + (" ".join(f"{size:,}" for size in sizes) or "none")
     return (
         f"Cluster sizes: {min(sizes):,} to {max(sizes):,}, median"
         f" {sorted(sizes)[len(sizes) // 2]:,}"
@@ -77,11 +86,12 @@ def model_lines(facts: dict[str, Any]) -> Iterator[str]:
     )
     yield from column_lines(facts)
     yield from _skipped_lines(facts)
-    yield (
-        f"{_count(facts['iterations'], 'iteration')}, {_count(facts['passes'], 'read')} of the"
-        f" input; stopped as {_STOPS[facts['stop_reason']]}"
-    )
-    if (facts["sample_rows"] or facts["rows"]) < facts["rows"]:
+    reason, reads = facts["stop_reason"], f"{_count(facts['passes'], 'read')} of the input"
+    if reason in _WAYS:
+        yield f"{_WAYS[reason].format(**facts)}; {reads}"
+    else:
+        yield f"{_count(facts['iterations'], 'iteration')}, {reads}; stopped as {_STOPS[reason]}"
+    if reason in _STOPS and (facts["sample_rows"] or facts["rows"]) < facts["rows"]:
         yield (
             f"The start came from a sample of {facts['sample_rows']:,} rows; these figures cover"
             " every row"
@@ -89,13 +99,30 @@ def model_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield sizes_line(facts["sizes"])
     if facts["movements"]:
         yield _movement_line(facts["movements"])
-    share = f" ({facts['between_ss'] / facts['total_ss']:.1%})" if facts["total_ss"] else ""
-    yield (
-        f"Sums of squares: total {facts['total_ss']:.7g}, within (inertia) {facts['inertia']:.7g},"
-        f" between {facts['between_ss']:.7g}{share}"
-    )
+    yield from _objective_lines(facts)
     if facts["remark"]:
         yield facts["remark"]
+
+
+def _objective_lines(facts: dict[str, Any]) -> Iterator[str]:
+    method, inertia, total, between = (
+        facts[n] for n in ("method", "inertia", "total_ss", "between_ss")
+    )
+    if method == "dbscan":
+        yield f"Noise, with the label -1: {_count(facts['noise_rows'], 'row')}"
+    elif method == "mixture":
+        yield "Log-likelihood {log_likelihood:.7g}, BIC {bic:.7g}, AIC {aic:.7g}".format(**facts)
+    elif method in ("kmedians", "kmedoids"):
+        yield f"Sum of {facts['metric']} distances (inertia): {inertia:.7g}"
+    else:
+        share = f"between {between:.7g}" + (f" ({between / total:.1%})" if total else "")
+        if facts["metric"] == "cosine":  # A centre has length 1, so it is not its rows' mean.
+            yield f"Sums of squares: total {total:.7g}, within {total - between:.7g}, {share}"
+            yield f"Inertia, about centres of length 1: {inertia:.7g}"
+        else:
+            yield f"Sums of squares: total {total:.7g}, within (inertia) {inertia:.7g}, {share}"
+    if "medoid_rows" in facts:
+        yield f"Medoids, as rows counted from 0: {_some(list(map(str, facts['medoid_rows'])))}"
 
 
 def fit_lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -133,6 +160,12 @@ def predict_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield from _skipped_lines(facts)
     yield sizes_line(facts["sizes"])
     yield f"Results: {facts['output']}"
+
+
+def k_distance_lines(distances: list[float]) -> Iterator[str]:
+    yield "Core rows  eps"
+    for share in (0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99):
+        yield f"{share:9.0%}  {distances[math.ceil(share * len(distances)) - 1]:.4g}"
 
 
 def _settings_line(settings: dict[str, Any]) -> str:

@@ -139,10 +139,11 @@ class Engine:
         while True:
             if self._client is not None and self._runner.is_outdated():
                 self.replan(self.needs)
-            self.n_reads += is_pass and not (self._is_warm and self.plan.is_resident)
             spans = self.plan.spans
             if wanted and not is_pass:
                 spans = [span for span in spans if len(span.share(wanted.numbers))]
+            is_read = is_pass or (len(spans) == len(self.plan.spans) and not self.source.is_direct)
+            self.n_reads += is_read and not (self._is_warm and self.plan.is_resident)
             try:
                 return self._runner.run(stage, spans, wanted, self.on_rows if is_pass else None)
             except WorkersReplaced:

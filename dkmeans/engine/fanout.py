@@ -11,7 +11,7 @@ from dkmeans.engine.threads import gate
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_WHAT_FOR = "for the program, and one reference sample with its search"
+_WHAT_FOR = "for the program, and one part of its work"
 
 
 def fan_out(

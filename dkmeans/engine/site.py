@@ -74,11 +74,11 @@ class Site(ExitStack):
             with watching(self.client, [future]):
                 future.result()
 
-    def check_output(self, path: Path) -> None:
+    def check_output(self, path: Path, what: str = "the output") -> None:
         if self.client is not None:
             from dkmeans.engine.watch import check_output
 
-            check_output(self.client, path)
+            check_output(self.client, path, what)
 
     def _check_workers(self, *inputs: Source | Lazy | None) -> None:
         from dkmeans.engine.watch import await_workers, check_versions, check_visible

@@ -52,7 +52,7 @@ class Stashed(NamedTuple):
 class Stash:
     """Gives out room for matrices. `used` counts those in memory."""
 
-    def __init__(self, allowance: float, cleanup: ExitStack) -> None:
+    def __init__(self, allowance: float, cleanup: ExitStack | None) -> None:
         self.allowance, self.cleanup, self.used = allowance, cleanup, 0
         self.lock = threading.Lock()
         self.spill: SpillFile | None = None
@@ -64,7 +64,8 @@ class Stash:
                 return None
             if self.spill is None:
                 self.spill = SpillFile()
-                self.cleanup.callback(self.spill.close)
+                if self.cleanup is not None:  # Or else the file lasts while its parts do.
+                    self.cleanup.callback(self.spill.close)
             return self.spill
 
     def spill_for(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spilled | None:

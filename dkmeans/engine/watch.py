@@ -88,14 +88,14 @@ def check_visible(client: Any, path: Path, what: str) -> None:
             )
 
 
-def check_output(client: Any, path: Path) -> None:
+def check_output(client: Any, path: Path, what: str) -> None:
     """A folder of the same name is not enough, so see that the workers find a new file there."""
     if is_remote(path):
         return
     folder = next(place for place in (path.absolute(), *path.absolute().parents) if place.is_dir())
     if os.access(folder, os.W_OK):
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".dkmeans-", suffix=".draft") as probe:
-            check_visible(client, Path(probe.name), f"the output {path}")
+            check_visible(client, Path(probe.name), f"{what} {path}")
 
 
 @contextmanager

@@ -1,15 +1,15 @@
 """KMeans."""
 
-import os
-from typing import Any
+from dataclasses import KW_ONLY
 
-from dkmeans.estimators.base import CenterEstimator
+from dkmeans.estimators.base import MeansEstimator, parameters
 from dkmeans.fitting.settings import KMeansSettings
 
 DEFAULTS = KMeansSettings()
 
 
-class KMeans(CenterEstimator):
+@parameters
+class KMeans(MeansEstimator):
     """Exact k-means, in memory or out of core, on threads or on the active Dask cluster.
 
     `X` is an array, a table or a sparse matrix, or a path, URL, glob or list of paths: see
@@ -91,32 +91,8 @@ class KMeans(CenterEstimator):
 
     _kind = KMeansSettings
 
-    def __init__(
-        self,
-        n_clusters: int = DEFAULTS.n_clusters,
-        *,
-        init: Any = DEFAULTS.init,
-        n_init: int = DEFAULTS.n_init,
-        max_iter: int = DEFAULTS.max_iter,
-        tol: float = DEFAULTS.tol,
-        algorithm: str = DEFAULTS.algorithm,
-        ties: str = DEFAULTS.ties,
-        empty: str = DEFAULTS.empty,
-        metric: str = DEFAULTS.metric,
-        scale: str | None = DEFAULTS.scale,
-        feature_weights: Any = DEFAULTS.feature_weights,
-        columns: Any = DEFAULTS.columns,
-        exclude: Any = DEFAULTS.exclude,
-        id_column: str | None = DEFAULTS.id_column,
-        csv: Any = DEFAULTS.csv,
-        feature_dim: str | int | None = DEFAULTS.feature_dim,
-        missing: str = DEFAULTS.missing,
-        nodata: float | None = DEFAULTS.nodata,
-        absent_chunks: str = DEFAULTS.absent_chunks,
-        checkpoint: str | os.PathLike[str] | None = DEFAULTS.checkpoint,
-        overwrite: bool = DEFAULTS.overwrite,
-        memory_limit: int | str | None = DEFAULTS.memory_limit,
-        n_threads: int | None = DEFAULTS.n_threads,
-        random_state: Any = DEFAULTS.random_state,
-    ) -> None:
-        self._keep_parameters(locals())
+    _: KW_ONLY
+    max_iter: int = DEFAULTS.max_iter
+    tol: float = DEFAULTS.tol
+    algorithm: str = DEFAULTS.algorithm
+    ties: str = DEFAULTS.ties

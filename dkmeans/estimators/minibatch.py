@@ -1,18 +1,18 @@
 """MiniBatchKMeans."""
 
-import os
-from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
-from dkmeans.estimators.base import CenterEstimator
-from dkmeans.fitting.model import Model
+from dkmeans.estimators.base import MeansEstimator, parameters
+from dkmeans.fitting.fit import Fit
 from dkmeans.fitting.partial import partial_fit
 from dkmeans.fitting.settings import MiniBatchSettings
 
 DEFAULTS = MiniBatchSettings()
 
 
-class MiniBatchKMeans(CenterEstimator):
+@parameters
+class MiniBatchKMeans(MeansEstimator):
     """Mini-batch k-means (Sculley 2010), on batches that are drawn from all over the input.
 
     Labels and inertia cover every row. Parameters and attributes are those of `KMeans`, but for
@@ -43,36 +43,12 @@ class MiniBatchKMeans(CenterEstimator):
 
     _kind = MiniBatchSettings
 
-    def __init__(
-        self,
-        n_clusters: int = DEFAULTS.n_clusters,
-        *,
-        init: Any = DEFAULTS.init,
-        n_init: int = DEFAULTS.n_init,
-        max_iter: int = DEFAULTS.max_iter,
-        tol: float = DEFAULTS.tol,
-        batch_size: int = DEFAULTS.batch_size,
-        max_no_improvement: int | None = DEFAULTS.max_no_improvement,
-        reassignment_ratio: float = DEFAULTS.reassignment_ratio,
-        empty: str = DEFAULTS.empty,
-        metric: str = DEFAULTS.metric,
-        scale: str | None = DEFAULTS.scale,
-        feature_weights: Any = DEFAULTS.feature_weights,
-        columns: Any = DEFAULTS.columns,
-        exclude: Any = DEFAULTS.exclude,
-        id_column: str | None = DEFAULTS.id_column,
-        csv: Any = DEFAULTS.csv,
-        feature_dim: str | int | None = DEFAULTS.feature_dim,
-        missing: str = DEFAULTS.missing,
-        nodata: float | None = DEFAULTS.nodata,
-        absent_chunks: str = DEFAULTS.absent_chunks,
-        checkpoint: str | os.PathLike[str] | None = DEFAULTS.checkpoint,
-        overwrite: bool = DEFAULTS.overwrite,
-        memory_limit: int | str | None = DEFAULTS.memory_limit,
-        n_threads: int | None = DEFAULTS.n_threads,
-        random_state: Any = DEFAULTS.random_state,
-    ) -> None:
-        self._keep_parameters(locals())
+    _: KW_ONLY
+    max_iter: int = DEFAULTS.max_iter
+    tol: float = DEFAULTS.tol
+    batch_size: int = DEFAULTS.batch_size
+    max_no_improvement: int | None = DEFAULTS.max_no_improvement
+    reassignment_ratio: float = DEFAULTS.reassignment_ratio
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one step with all of `X`, which `labels_` and `inertia_` then describe.
@@ -80,10 +56,9 @@ class MiniBatchKMeans(CenterEstimator):
         The first call finds the start, and with `scale`, fixes each column's scale.
         """
         earlier = self._fitted() if hasattr(self, "_model") else None
-        result = partial_fit(X, sample_weight, self._settings(), earlier)
-        self._adopt(result.model, result.labels)
+        self._adopt(partial_fit(X, sample_weight, self._settings(), earlier))
         return self
 
-    def _adopt(self, model: Model, labels: Callable[[], Any]) -> None:
-        super()._adopt(model, labels)
-        self.n_steps_ = int(model.solution.extra.get("n_steps", 0))
+    def _adopt(self, result: Fit) -> None:
+        super()._adopt(result)
+        self.n_steps_ = int(result.model.solution.extra.get("n_steps", 0))

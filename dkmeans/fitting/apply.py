@@ -1,6 +1,5 @@
 """Apply a fitted model to rows."""
 
-import functools
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -8,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from dkmeans.algorithms.draws import sample_numbers
-from dkmeans.algorithms.measure import Cost, Ruler, fill_labels
+from dkmeans.algorithms.measure import Cost, Costs, Labeller
 from dkmeans.algorithms.nearest import Assigning
 from dkmeans.algorithms.ties import labeller_of
 from dkmeans.blocks import Block
 from dkmeans.engine import Budget, Engine, RowFunction, Site, map_rows
-from dkmeans.errors import InputError
+from dkmeans.errors import InputError, SettingsError
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import assign_nanoseconds, pass_needs
 from dkmeans.fitting.opening import locating, reading_of, screened
@@ -23,7 +22,16 @@ from dkmeans.kernels.arrays import Array, Ints
 from dkmeans.sources import Lazy, Source, known_of, open_source, open_weights
 from dkmeans.sources.grid import Grid
 
-ESTIMATOR_NAMES = {"kmeans": "KMeans", "minibatch": "MiniBatchKMeans"}
+ESTIMATOR_NAMES = {
+    "kmeans": "KMeans",
+    "minibatch": "MiniBatchKMeans",
+    "kmedians": "KMedians",
+    "kmedoids": "KMedoids",
+    "mixture": "GaussianMixture",
+    "dbscan": "DBSCAN",
+    "spectral": "SpectralClustering",
+    "agglomerative": "AgglomerativeClustering",
+}
 
 
 def check_width(model: Model, source: Source) -> None:
@@ -37,11 +45,23 @@ def check_width(model: Model, source: Source) -> None:
 def open_for(
     model: Model, data: Any, settings: Settings, weights: Any = None, wants_ids: bool = False
 ) -> Source | Lazy:
+    """Open rows for the model to label."""
+    if model.settings["method"] == "dbscan":
+        raise SettingsError(
+            "DBSCAN labels only the rows that it was fitted to. Those labels are in its run, and in"
+            " labels_."
+        )
+    return open_like(model, data, settings, weights, wants_ids)
+
+
+def open_like(
+    model: Model, data: Any, settings: Settings, weights: Any = None, wants_ids: bool = False
+) -> Source | Lazy:
     """Open data that must have the model's columns."""
     if isinstance(data, Source):  # The fit's own.
         return data
     ours: dict[str, Any] = {"features": model.feature_names, "usual_id": model.id_column}
-    ours |= {"metric": model.settings.get("metric", "euclidean")}
+    ours |= {"metric": "cosine" if model.space.is_spherical else "euclidean"}
     if model.feature_names:  # They settle it, and new rows need not have what was left out.
         ours |= {"columns": None, "exclude": None}
     if not wants_ids:
@@ -65,46 +85,38 @@ def on_grid(values: Any, grid: Grid | None, is_flat: bool = True) -> Any:
     return xarray.DataArray(values, kept, (*grid.dims, "cluster")[: values.ndim])
 
 
-def _mapped(data: Source | Lazy, function: RowFunction, threads: int | None) -> Any:
+def takes_sparse(model: Model) -> bool:
+    """Whether the fit's own labels can be found from sparse rows as they are."""
+    return model.labeller.takes_sparse and model.settings.get("ties") != "keep"
+
+
+def per_row(
+    model: Model,
+    data: Source | Lazy,
+    fill: Callable[[Block, Array], None],
+    threads: int | None,
+    dtype: type[np.generic] = np.float64,
+    is_by_cluster: bool = False,
+) -> Any:
+    """What one of the labeller's functions gives for each row."""
+    centers = model.solution.extra.get("landmarks", model.solution.centers)
+    work = assign_nanoseconds(*centers.shape[::-1])
+    if is_by_cluster or not model.labeller.takes_sparse:
+        work += len(centers) + centers.size / 30
+    shape = (len(model.solution.sizes),) if is_by_cluster else ()
+    function = RowFunction(fill, shape, dtype, work, takes_sparse=takes_sparse(model))
     with locating(data):
         return on_grid(map_rows(data, function, threads), known_of(data).grid)
 
 
-def predict(model: Model, data: Source | Lazy, threads: int | None) -> Any:
-    work = assign_nanoseconds(*model.solution.centers.shape[::-1])
-    fill = functools.partial(fill_labels, model.nearest)
-    return _mapped(data, RowFunction(fill, (), np.int32, work), threads)
-
-
 def labelling_of(model: Model) -> Callable[[Block, Ints], None]:
     """Labels the rows that the model was fitted to, with the ties that they kept."""
-    labeller = labeller_of(model.solution.extra, model.space)
-    return labeller.fill if labeller else functools.partial(fill_labels, model.nearest)
+    return (labeller_of(model.solution.extra, model.space) or model.labeller).fill
 
 
-def fitted_labels(model: Model, data: Source | Lazy) -> Any:
-    work = assign_nanoseconds(*model.solution.centers.shape[::-1])
-    return _mapped(
-        data,
-        RowFunction(
-            labelling_of(model),
-            (),
-            np.int32,
-            work,
-            takes_sparse=model.settings.get("ties") != "keep",
-        ),
-        None,
-    )
-
-
-def transform(model: Model, data: Source | Lazy, threads: int | None) -> Any:
-    centers = model.solution.centers
-    fill = Ruler(centers, model.space).fill_distances
-    return _mapped(
-        data,
-        RowFunction(fill, (len(centers),), np.float64, len(centers) + centers.size / 30),
-        threads,
-    )
+def fitted_labels(model: Model, data: Source | Lazy, name: str) -> Any:
+    fill = labelling_of(model) if name == "labels" else model.labeller.fill_detail
+    return per_row(model, data, fill, None, np.int32)
 
 
 def single_pass_engine(site: Site, model: Model, source: Source, weights: Source | None) -> Engine:
@@ -131,12 +143,16 @@ def glimpse(model: Model, data: Any) -> Array:
         )[0]
 
 
-def inertia(model: Model, data: Any, weights: Any, settings: Settings) -> float:
-    """The weighted sum of squared distances from the rows to their nearest centres."""
-    opened = open_for(model, data, settings, weights)
+def total_cost(model: Model, data: Any, weights: Any, settings: Settings) -> tuple[float, int]:
+    """The weighted sum of what the fit lowers, such as squared distance; and the rows in it."""
+    opened, labeller = open_for(model, data, settings, weights), model.labeller
     beside = None if weights is None else open_weights(weights, reading_of(settings), opened)
     with Site(Budget(settings.memory_limit), settings.n_threads) as site, locating(opened, beside):
         source, beside = site.settle(opened, beside)
-        engine = single_pass_engine(site, model, *screened(site, source.kept_sparse(), beside)[:2])
-        cost = engine.fold(Assigning(model.nearest, Cost()))
-    return float(cost / Fraction(model.space.unit) ** 2)
+        is_kmeans = type(labeller) is Labeller
+        source = source.kept_sparse() if is_kmeans else source
+        engine = single_pass_engine(site, model, *screened(site, source, beside)[:2])
+        if not is_kmeans:
+            return float(engine.fold(Costs([labeller])).exact(0)), engine.n_rows
+        cost = engine.fold(Assigning(labeller.nearest, Cost())).exact(0)
+    return float(cost / Fraction(model.space.unit) ** 2), engine.n_rows

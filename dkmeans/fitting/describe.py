@@ -1,5 +1,6 @@
 """Facts about a result, a run store or an input, as JSON values."""
 
+import math
 from typing import Any
 
 from dkmeans.algorithms.sample import sample_size
@@ -14,9 +15,9 @@ from dkmeans.store.reader import RunReader
 
 
 def describe_model(model: Model) -> dict[str, Any]:
-    solution = model.solution
-    return {
-        "method": model.settings["method"],
+    solution, method = model.solution, model.settings["method"]
+    facts = {
+        "method": method,
         "k": len(solution.sizes),
         "rows": model.n_rows,
         "columns": model.space.n_columns,
@@ -27,7 +28,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         "movements": None if model.movements is None else model.movements.tolist(),
         "inertia": solution.inertia,
         "total_ss": solution.total,
-        "between_ss": max(solution.total - solution.inertia, 0.0),
+        "between_ss": solution.explained,
         "sizes": solution.sizes.tolist(),
         "iterations": len(solution.history),
         "passes": model.n_passes,
@@ -36,7 +37,30 @@ def describe_model(model: Model) -> dict[str, Any]:
         "skipped_share": model.skipped_share,
         "seed": model.settings["random_state"],
         "remark": model.remark,
+        "metric": "manhattan"
+        if method == "kmedians"
+        else model.settings.get("metric", "euclidean"),
     }
+    if method == "mixture":
+        facts |= {"log_likelihood": -solution.cost}
+        facts |= information_criteria(model, solution.cost, model.n_rows)
+    if method == "dbscan":
+        facts["noise_rows"] = model.n_rows - int(solution.sizes.sum())
+    if "medoid_rows" in solution.extra:
+        facts["medoid_rows"] = solution.extra["medoid_rows"].tolist()
+    if "landmarks" in solution.extra:
+        facts["leaves" if method == "agglomerative" else "landmarks"] = len(
+            solution.extra["groups"]
+        )
+    return facts
+
+
+def information_criteria(model: Model, cost: float, n_rows: int) -> dict[str, float]:
+    """Of a mixture, where `cost` is minus the log-likelihood of that many rows."""
+    from dkmeans.algorithms.mixture import n_parameters
+
+    count = n_parameters(model.settings["covariance_type"], *model.solution.centers.shape)
+    return {"bic": 2 * cost + count * math.log(n_rows), "aic": 2 * cost + 2 * count}
 
 
 def describe_path(path: str, settings: Settings) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dkmeans.blocks import Needs
 from dkmeans.engine import Budget, Site
 from dkmeans.engine.memory import return_freed_memory
 from dkmeans.fitting.events import Began, Listener
@@ -107,12 +108,14 @@ class Job(ExitStack):
         """The rows, with numbers, and their weights."""
         return self._screened(*self._inputs)
 
-    def prepare(self, settings: Settings, sample_size: int | None = None) -> Prepared:
+    def prepare(
+        self, settings: Settings, sample_size: int | None = None, needs: Needs | None = None
+    ) -> Prepared:
         """Survey the input. Rows that this loads into memory serve later steps too."""
         source, weights = self._held or self.settled[:2]
         is_widened = bool(sample_size) and source.keeps_sparse  # A sweep has no sparse kernels.
         source = replace(source, keeps_sparse=False) if is_widened else source
-        prepared = prepare(self.site, source, weights, settings, self.listener, sample_size)
+        prepared = prepare(self.site, source, weights, settings, self.listener, sample_size, needs)
         if is_widened:
             return prepared
         self._held = prepared.engine.source, prepared.engine.weights

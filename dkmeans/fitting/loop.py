@@ -11,17 +11,19 @@ from dkmeans.algorithms.nearest import Assigned
 from dkmeans.blocks import Stage, Together
 from dkmeans.fitting.events import Began, Iterated, Listener
 from dkmeans.fitting.methods import Method
-from dkmeans.fitting.model import Model, Solution
+from dkmeans.fitting.model import Model
 from dkmeans.fitting.opening import Screened
 from dkmeans.fitting.outputs import grid_of
 from dkmeans.fitting.prepare import Prepared
+from dkmeans.fitting.preview import preview_with
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
-from dkmeans.kernels.arrays import Floats, Ints, padded
+from dkmeans.kernels.arrays import padded
 
 if TYPE_CHECKING:
     from dkmeans.fitting.resume import Run
     from dkmeans.store.arrays import RowWriter
+    from dkmeans.store.records import Entry
 
 
 class Loop:
@@ -38,15 +40,21 @@ class Loop:
         self.prepared, self.method, self.settings = prepared, method, settings
         self.engine, self.run, self.listener = prepared.engine, run, listener
         self.progress = Progress()
-        self.label_array: Ints | None = None
+        self.held: dict[str, Any] = {}  # Labels that are not in a run store.
         self.label_writer: RowWriter | None = None
         self._last: State | None = None
         self._has_labels = False
-        self._n_scored = self._n_assignments = 0
+        self._n_scored = self._n_assignments = self._n_earlier = 0
 
     def _tell(self, name: str, n_rows: int | None = None) -> None:
         if self.listener is not None:
             self.listener(Began(name, n_rows))
+
+    def resume(self, checkpoint: "Entry") -> int:
+        """Returns the iteration that it had reached."""
+        self.progress = Progress.from_entry(checkpoint, self.method.algorithm)
+        self._n_earlier = self.progress.iteration
+        return self.progress.iteration
 
     def iterate(self) -> None:
         progress, method = self.progress, self.method
@@ -81,7 +89,7 @@ class Loop:
         labels = self.method.n_starts == 1 and is_worth_it and algorithm.may_stop(states[0])
         stages = [algorithm.stage(state, *(self._sinks() if labels else ())) for state in states]
         self._n_assignments += len(states)
-        self._tell(f"Pass {self._n_assignments}", engine.n_rows)
+        self._tell(f"Pass {self._n_earlier + self._n_assignments}", engine.n_rows)
         results = (
             engine.fold(Together(tuple(stages))) if len(stages) > 1 else [engine.fold(stages[0])]
         )
@@ -97,9 +105,8 @@ class Loop:
         if self.engine.source.left_out:  # Labels then have a pass of their own.
             return sinks
         if self.engine.source.in_memory:
-            if self.label_array is None:
-                self.label_array = np.empty(self.engine.n_rows, np.int32)
-            sinks.append(LabellingInto(self.label_array))
+            self.held = self.held or {"labels": np.empty(self.engine.n_rows, np.int32)}
+            sinks.append(LabellingInto(self.held["labels"]))
         if self.run is not None:
             self.label_writer = self.run.store.row_writer(grid_of(self.engine.source))
             sinks.append(Labelling(self.label_writer))
@@ -118,38 +125,21 @@ class Loop:
         state = state._replace(centers=padded(best.centers), extra=best.extra)
         self.engine.fold(self.method.algorithm.assigning(state, *sinks))
 
-    def _movements(self, best: Solution) -> Floats:
-        space = self.prepared.ledger.space
-        steps = space.points(best.centers) - space.points(space.allowed(padded(self.settings.init)))
-        movements: Floats = np.sqrt(np.einsum("ij,ij->i", steps, steps)) / space.unit
-        return movements
-
     def model(self) -> Model:
-        settings, engine, starts, best = (
-            self.settings,
-            self.engine,
-            self.prepared.starts,
-            self.progress.best,
-        )
+        settings, engine, best = self.settings, self.engine, self.progress.best
         assert best is not None
-        screened, table = self.screened, engine.source.table
         possible = self._n_assignments * engine.n_rows * settings.n_clusters
-        return Model(
-            solution=replace(best, stop_reason="few_distinct_rows")
-            if self.method.n_distinct
-            else best,
-            space=self.prepared.ledger.space,
-            settings=settings.identity(),
-            given_centers=None if isinstance(settings.init, str) else settings.init,
-            feature_names=engine.source.feature_names,
+        model = Model.of_fit(
+            replace(best, stop_reason="few_distinct_rows") if self.method.n_distinct else best,
+            self.prepared,
+            self.screened,
+            settings,
+            engine.n_reads,
             start_inertias=tuple(inertia for _, inertia in sorted(self.progress.inertias.items())),
-            n_rows=engine.n_rows,
-            n_passes=screened.n_reads + engine.n_reads * (not screened.is_loaded),
-            n_skipped=screened.whole.n_rows - engine.n_rows,
-            id_column=table and table.chosen.id_column,
-            set_aside=table.chosen.set_aside if table else {},
-            movements=None if isinstance(settings.init, str) else self._movements(best),
-            sample_size=starts.sample.rows.n_rows if settings.needs_sample else None,
+            sample_size=self.prepared.starts.sample.rows.n_rows if settings.needs_sample else None,
             skipped_share=max(1 - self._n_scored / possible, 0) if possible else 0.0,
             n_distinct=self.method.n_distinct,
         )
+        if self.run is None:
+            return model
+        return replace(model, preview=preview_with(self.prepared.glimpse(), model.labeller))

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dkmeans.algorithms.lloyd import Iteration, State
-from dkmeans.algorithms.nearest import Nearest, position_order
+from dkmeans.algorithms.measure import Labeller
+from dkmeans.algorithms.nearest import position_order
 from dkmeans.algorithms.space import Space
 from dkmeans.errors import SettingsError
+from dkmeans.fitting.family import method_for
 from dkmeans.fitting.preview import Preview
 from dkmeans.fitting.settings import Settings, validate
 from dkmeans.kernels.arrays import Array, Floats, Longs, padded
 
 if TYPE_CHECKING:
+    from dkmeans.fitting.opening import Screened
+    from dkmeans.fitting.prepare import Prepared
     from dkmeans.store.records import Entry
 
 
@@ -31,6 +35,7 @@ class Solution:
     history: tuple[Iteration, ...]
     stop_reason: str
     extra: dict[str, Array]  # The algorithm's own.
+    between: float | None = None  # The means' sum of squares, if it is not total less inertia.
 
     @classmethod
     def of(cls, state: State, renumbers: bool) -> "Solution":
@@ -52,14 +57,21 @@ class Solution:
             state.history,
             state.stop_reason,
             extra,
+            ledger.unscaled(clusters.between(ledger.space)) if ledger.space.is_spherical else None,
         )
 
     @property
     def inertia(self) -> float:
         return math.fsum(self.within.tolist())
 
+    @property
+    def explained(self) -> float:
+        """The sum of squares between the clusters."""
+        return max(self.total - self.inertia, 0.0) if self.between is None else self.between
+
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         facts = {"total": self.total, "cost": self.cost, "stop_reason": self.stop_reason}
+        facts["between"] = self.between
         history = np.array(self.history).reshape(-1, 2)
         return facts, {
             "centers": self.centers,
@@ -74,6 +86,7 @@ class Solution:
         return cls(
             arrays["centers"], arrays["sizes"], arrays["within"],
             facts["total"], facts["cost"], history, facts["stop_reason"], under("extra.", arrays),
+            facts.get("between"),
         )  # fmt: skip
 
 
@@ -122,9 +135,43 @@ class Model:
         "set_aside",
     )
 
+    @classmethod
+    def of_fit(
+        cls, solution: Solution, prepared: "Prepared", screened: "Screened", settings: Settings,
+        n_reads: int, **more: Any,
+    ) -> "Model":  # fmt: skip
+        source, space = prepared.engine.source, prepared.ledger.space
+        given, movements = None if isinstance(settings.init, str) else settings.init, None
+        if given is not None:
+            steps = space.points(solution.centers) - space.points(space.allowed(padded(given)))
+            movements = np.sqrt(np.einsum("ij,ij->i", steps, steps)) / space.unit
+        return cls(
+            solution=solution,
+            space=space,
+            settings=settings.identity(),
+            given_centers=given,
+            movements=movements,
+            feature_names=source.feature_names,
+            n_rows=source.n_rows,
+            n_passes=screened.n_reads + n_reads * (not screened.is_loaded),
+            n_skipped=screened.whole.n_rows - source.n_rows,
+            id_column=source.table and source.table.chosen.id_column,
+            set_aside=source.table.chosen.set_aside if source.table else {},
+            **{"skipped_share": 0.0} | more,
+        )
+
     @cached_property
-    def nearest(self) -> Nearest:
-        return Nearest(padded(self.solution.centers), self.space)
+    def labeller(self) -> Labeller:
+        centers, method = self.solution.centers, method_for(self.settings)
+        if method is None:
+            return Labeller(centers, self.space)
+        return method.labeller(centers, self.space, self.solution.extra)
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether a row's cluster is that of the nearest centre, in a straight line."""
+        method, metric = self.settings["method"], self.settings.get("metric", "euclidean")
+        return method in ("kmeans", "minibatch") or (method, metric) == ("kmedoids", "euclidean")
 
     @property
     def column_names(self) -> list[str]:
@@ -141,9 +188,10 @@ class Model:
         """What the user should hear of, if anything."""
         if self.n_distinct is None:
             return None
+        n_empty = len(self.solution.sizes) - self.n_distinct
         return (
             f"The input has only {self.n_distinct} distinct rows, so only {self.n_distinct}"
-            f" clusters exist; the other {len(self.solution.sizes) - self.n_distinct} are empty."
+            f" clusters exist" + (f"; the other {n_empty} are empty." if n_empty else ".")
         )
 
     def with_centers(self, centers: Array) -> "Model":
@@ -159,6 +207,8 @@ class Model:
     def entry(self, **more_facts: Any) -> "Entry":
         from dkmeans.store.records import Entry
 
+        if callable(self.settings.get("metric")):
+            raise SettingsError("A model whose metric is a function cannot be stored; pickle it.")
         facts, arrays = self.solution.stored()
         columns = slice(self.space.n_columns)
         facts |= {name: getattr(self, name) for name in self._FACTS}

@@ -1,6 +1,5 @@
-"""Write a model's results for rows: labels beside their ids, and the rows nearest each centre."""
+"""Write a model's labels for rows, beside their ids."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -9,13 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dkmeans.algorithms.measure import fill_labels
-from dkmeans.algorithms.nearest import Nearest
-from dkmeans.algorithms.typical import Typical, distances_of, ranks_in_cluster
+from dkmeans.algorithms.measure import Labeller
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.engine import Budget, Engine, RowFunction, Site
 from dkmeans.errors import InputError, SettingsError
-from dkmeans.fitting.apply import open_for, single_pass_engine
+from dkmeans.fitting.apply import open_for, single_pass_engine, takes_sparse
 from dkmeans.fitting.events import Advanced, Began, Listener
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.opening import locating, reading_of
@@ -30,14 +27,13 @@ if TYPE_CHECKING:
     from dkmeans.sources.tables.table import Column
 
 _ROWS_AT_ONCE = 2**18
-_MOST_NEAREST = 2**22
 
 
 @dataclass(frozen=True)
 class Recording:
     """The stage that labels every row for a sink. It gives the clusters' sizes, and the sink's."""
 
-    nearest: Nearest
+    labeller: Labeller
     fill: Callable[[Block, Ints], None]
     screen: Screen | None
     sink: Stage[tuple[int, dict[str, Any]], Any]
@@ -45,7 +41,7 @@ class Recording:
     has_distances: bool = False
 
     def chunk(self, block: Block, so_far: tuple[Longs, Any] | None, memo: Memo | None) -> Any:
-        sizes, written = so_far or (np.zeros(len(self.nearest.centers), np.int64), None)
+        sizes, written = so_far or (np.zeros(len(self.labeller.centers), np.int64), None)
         for start in range(0, len(block.rows), _ROWS_AT_ONCE):
             piece = block.cut(start, start + _ROWS_AT_ONCE)
             columns = self.columns(piece)
@@ -70,7 +66,7 @@ class Recording:
     def _fill_both(self, block: Block, out: Array) -> None:
         labels = np.empty(len(out), np.int32)
         self.fill(block, labels)
-        out[:, 0], out[:, 1] = labels, distances_of(block, self.nearest, labels)
+        out[:, 0], out[:, 1] = labels, self.labeller.distances(block, labels)
 
     def combine(self, first: tuple[Longs, Any], second: tuple[Longs, Any]) -> tuple[Longs, Any]:
         return first[0] + second[0], self.sink.combine(first[1], second[1])
@@ -85,7 +81,7 @@ def every_row(
 ) -> Engine:
     """An engine for one pass over all rows as they are stored, missing ones too."""
     source, _ = site.settle(data, None)
-    source = source if model.settings.get("ties") == "keep" else source.kept_sparse()
+    source = source.kept_sparse() if takes_sparse(model) else source
     engine = single_pass_engine(site, model, replace(source, screen=None), None)
     if tell is not None:
         engine.on_rows = lambda count: tell(Advanced(count))
@@ -93,7 +89,7 @@ def every_row(
     return engine
 
 
-def _with_ids(model: Model, data: Any, settings: Settings) -> tuple[Source | Lazy, Any]:
+def with_ids(model: Model, data: Any, settings: Settings) -> tuple[Source | Lazy, Any]:
     opened = open_for(model, data, settings, wants_ids=True)
     table = known_of(opened).table
     if table is None or table.chosen.id_column is None:
@@ -103,7 +99,7 @@ def _with_ids(model: Model, data: Any, settings: Settings) -> tuple[Source | Laz
     return opened, known_of(opened).table.column(table.chosen.id_column)
 
 
-def _fields(ids: "Column | None", *others: tuple[str, str]) -> list[tuple[str, Any]]:
+def fields_beside(ids: "Column | None", *others: tuple[str, str]) -> list[tuple[str, Any]]:
     if ids and ids.name in dict(others):
         raise SettingsError(f"The id column may not be named {ids.name!r}, as a result's is.")
     return [*([(ids.name, ids.kind)] if ids else []), *others]
@@ -120,7 +116,7 @@ class Caller(NamedTuple):
         return Site(Budget(settings.memory_limit, self.owns_process), settings.n_threads)
 
 
-_A_PROGRAM = Caller()
+A_PROGRAM = Caller()
 
 
 def write_labels(
@@ -129,16 +125,16 @@ def write_labels(
     output: Location,
     settings: Settings,
     has_distances: bool,
-    caller: Caller = _A_PROGRAM,
+    caller: Caller = A_PROGRAM,
 ) -> tuple[Longs, int]:
     """Label rows into a table or a zarr store. Returns the clusters' sizes, and the row count."""
     from dkmeans.store.tables import is_table
 
     target = locate(output)
     sink = _table_sink if is_table(target) else _zarr_sink
-    opened, ids = _with_ids(model, data, settings)
+    opened, ids = with_ids(model, data, settings)
     ids = ids and (ids if sink is _table_sink else _PlainIds(ids))
-    fill, screen = functools.partial(fill_labels, model.nearest), known_of(opened).screen
+    fill, screen = model.labeller.fill, known_of(opened).screen
     with caller.site(settings) as site, locating(opened):
         engine = every_row(site, model, opened, caller.tell, "Writing labels")
         site.check_output(target)
@@ -146,7 +142,7 @@ def write_labels(
         wanted = _Wanted(target, inputs, settings.overwrite, ids, has_distances)
         with sink(wanted, model, engine) as (writer, publish):
             sizes, written = engine.fold(
-                Recording(model.nearest, fill, screen, writer, ids, has_distances)
+                Recording(model.labeller, fill, screen, writer, ids, has_distances)
             )
             publish(sizes, written)
     return sizes, engine.n_rows
@@ -169,7 +165,7 @@ def _table_sink(wanted: _Wanted, model: Model, engine: Engine) -> _Sink:
 
     from dkmeans.store.tables import TableFile, TableWriter
 
-    fields = _fields(
+    fields = fields_beside(
         wanted.ids, ("cluster", "int32"), *[("distance", "float64")] * wanted.has_distances
     )
     file = TableFile(wanted.path, pa.schema(fields))
@@ -220,63 +216,3 @@ class _PlainIds:
             row = start + ids.is_null().index(True).as_py()
             raise InputError(f"Row {row} has no id, which zarr cannot hold. Write Parquet or CSV.")
         return np.asarray(printable(ids).cast("string") if self.dtype is object else ids)
-
-
-def nearest_rows(
-    model: Model, data: Any, count: int, settings: Settings, caller: Caller = _A_PROGRAM
-) -> Any:
-    """An Arrow table of each cluster's `count` rows that are nearest its centre."""
-    import pyarrow as pa
-
-    most = _MOST_NEAREST // len(model.solution.sizes)
-    if not (isinstance(count, int | np.integer) and 1 <= count <= most):
-        raise SettingsError(
-            f"The rows for each centre should be from 1 to {most:,}, not {count!r}."
-        )
-    opened, ids = _with_ids(model, data, settings)
-    screen = known_of(opened).screen
-    stage = Typical(model.nearest, count, screen and screen.apply)
-    with caller.site(settings) as site, locating(opened):
-        found = every_row(site, model, opened, caller.tell, "Finding the nearest rows").fold(stage)
-    rank = ranks_in_cluster(found.labels)
-    columns = {
-        "cluster": found.labels,
-        "rank": rank,
-        "row": found.numbers,
-        "distance": found.distances,
-    }
-    grid = known_of(opened).grid
-    if grid and len(grid.shape) > 1:
-        columns = (
-            dict(zip(grid.dims, np.unravel_index(found.numbers, grid.shape), strict=True)) | columns
-        )
-    _fields(ids, *((name, "") for name in columns))
-    return pa.table(({ids.name: ids.take(found.numbers)} if ids else {}) | columns)
-
-
-def centers_table(model: Model) -> Any:
-    """An Arrow table with each cluster's number, size and centre."""
-    import pyarrow as pa
-
-    solution, names = model.solution, model.column_names
-    own = [name + "_" * (name in names) for name in ("cluster", "size")]
-    return pa.table(
-        [np.arange(len(solution.sizes)), solution.sizes, *solution.centers.T], [*own, *names]
-    )
-
-
-def table_output(
-    output: Location, inputs: Sequence[Path], overwrite: bool
-) -> Callable[[Any], None]:
-    """A function that writes a small Arrow table there."""
-    from dkmeans.store.tables import TableFile, is_table
-
-    if not is_table(path := locate(output)):
-        raise SettingsError(f"{output} should end in .parquet, .csv or .tsv.")
-
-    def write(table: Any) -> None:
-        file = TableFile(path, table.schema)
-        file.check(inputs, overwrite)
-        file.write([file.encode(table)])
-
-    return write

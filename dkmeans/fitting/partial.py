@@ -1,5 +1,6 @@
 """One mini-batch step at a time, for rows that arrive in batches."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.apply import check_width
-from dkmeans.fitting.fit import Fit, labels_of
+from dkmeans.fitting.fit import Fit, fit_of, values_of
 from dkmeans.fitting.job import Job
 from dkmeans.fitting.loop import Loop
 from dkmeans.fitting.methods import one_step
@@ -48,4 +49,4 @@ def partial_fit(data: Any, weights: Any, settings: MiniBatchSettings, earlier: M
         model = replace(loop.model(), movements=None)
         model.solution.extra["n_steps"] = np.array(extra.get("n_steps", 0) + 1)
         model = replace(model, feature_names=(earlier or model).feature_names)
-        return Fit(model, labels_of(job, loop, model))
+        return fit_of(model, functools.partial(values_of, job, loop.held, model))

@@ -73,7 +73,9 @@ def prepare(
     settings: Settings,
     tell: Listener | None,
     size: int | None = None,
+    own_needs: Needs | None = None,
 ) -> Prepared:
+    """`size` is the sample's, and `own_needs` those of a method other than k-means."""
     n_rows, n_columns, k = source.n_rows, source.n_columns, settings.n_clusters
     seed = settings.random_state or 0
     # With given centres, a few rows serve to centre the codes, show k distinct, and be drawn.
@@ -81,7 +83,12 @@ def prepare(
     size = size or (sample_size(n_rows, source.width, k) if settings.needs_sample else few)
     size = max(size, min(getattr(settings, "batch_size", 0), n_rows))  # A pool holds a batch.
     shares = divide(site, source, settings, size)
-    engine = Engine(site, source, weights, shares.needs(USUAL_DIGITS), shares.reserved)
+    needs = shares.needs(USUAL_DIGITS)
+    if own_needs is not None:
+        needs = own_needs._replace(between_passes=max(own_needs.between_passes, shares.for_search))
+        if (least := shares.reserved + own_needs.between_passes) > site.room.free:
+            raise site.room.refusal(least, f"for the program, and {settings.method}'s own work")
+    engine = Engine(site, source, weights, needs, shares.reserved)
     site.callback(engine.close)
     if tell is not None:
         engine.on_rows = lambda count: tell(Advanced(count))
@@ -96,8 +103,9 @@ def prepare(
     found = survey.finalise(engine.fold(survey, None if engine.is_direct else sample.to_fill()))
     engine.trim()
     sample.n_digits = len(column_units(n_rows, found.values, found.weights))
-    if sample.n_digits > USUAL_DIGITS and shares.needs(sample.n_digits).partial > _IGNORED_BYTES:
-        engine.replan(shares.needs(sample.n_digits))
+    larger = shares.needs(sample.n_digits).partial
+    if larger > max(needs.partial, _IGNORED_BYTES):
+        engine.replan(needs._replace(partial=larger))
 
     probe, probe_weights = sample.take(np.arange(0, size, max(size // (ORIGIN_ROWS + 2 * k), 1)))
     space = space_of(probe[:: -(-len(probe) // ORIGIN_ROWS)], found, n_rows, settings)

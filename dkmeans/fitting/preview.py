@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dkmeans.algorithms.draws import generator
-from dkmeans.algorithms.measure import fill_labels
-from dkmeans.algorithms.nearest import Nearest
+from dkmeans.algorithms.measure import Labeller
+from dkmeans.algorithms.space import Space
 from dkmeans.blocks import Block
 from dkmeans.kernels.arrays import Array, Floats, Ints
 
@@ -27,10 +27,12 @@ def preview_size(n_columns: int) -> int:
     return min(max(2**20 // n_columns, min(2**22 // n_columns, 256), 16), 2048)
 
 
-def preview_of(rows: Array, nearest: Nearest) -> Preview:
-    space, centers = nearest.space, nearest.centers[:, : rows.shape[1]]
-    labels = np.empty(len(rows), np.int32)
-    fill_labels(nearest, Block(0, rows, np.zeros(0)), labels)
+def preview_with(rows: Array, labeller: Labeller) -> Preview:
+    labels = labeller.labels(Block(0, rows, np.zeros(0)))
+    return preview_of(rows, labels, labeller.centers, labeller.space)
+
+
+def preview_of(rows: Array, labels: Ints, centers: Floats, space: Space) -> Preview:
     spreads = rows.std(axis=0, dtype=np.float64)
     if space.n_columns <= 2:
         flat, flat_centers = (np.zeros((len(some), 2)) for some in (rows, centers))

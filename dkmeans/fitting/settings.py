@@ -66,14 +66,14 @@ def _whole(value: Any) -> int:
     return operator.index(value)
 
 
-def _finite_array(value: Any, dimensions: int, expected: str) -> Any:
+def finite_array(value: Any, dimensions: int | None, expected: str) -> Any:
     import numpy as np
 
     try:
         array = np.array(value, np.float64, order="C")
     except (TypeError, ValueError):
         raise ValueError(f"should be {expected}") from None
-    if array.ndim != dimensions or not array.size:
+    if dimensions not in (None, array.ndim) or not array.size:
         raise ValueError(f"should be {expected}")
     if not (np.abs(array) <= 1e140).all():
         raise ValueError("should have no NaN or infinity, and no value above 1e140 in size")
@@ -89,6 +89,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
     method: ClassVar[str] = "kmeans"
+    unused: ClassVar[tuple[str, ...]] = ()  # Those of these fields that a method does not take.
 
     n_clusters: Whole = Field(
         default=8, ge=1, le=MAX_CLUSTERS, description="The number of clusters."
@@ -107,7 +108,11 @@ class Settings(BaseModel):
         ),
     )
     metric: Literal["euclidean", "cosine"] = Field(
-        default="euclidean", description="With cosine, rows and centres are scaled to length 1."
+        default="euclidean",
+        description=(
+            "With cosine, rows and centres are scaled to length 1. Manhattan is for kmedoids, dbscan"
+            " and agglomerative, and precomputed for kmedoids."
+        ),
     )
     scale: Literal["standard"] | None = Field(
         default=None, description="Measure distances between z-scores."
@@ -165,7 +170,7 @@ class Settings(BaseModel):
         expected = (
             f"one of {', '.join(START_NAMES)}, a fitted model, or an array of shape (k, columns)"
         )
-        return _finite_array(getattr(value, "cluster_centers_", value), 2, expected)
+        return finite_array(getattr(value, "cluster_centers_", value), 2, expected)
 
     @field_validator("n_init", mode="before")
     @classmethod
@@ -179,7 +184,7 @@ class Settings(BaseModel):
     def _column_weights(cls, value: Any) -> Any:
         if value is None:
             return None
-        weights = _finite_array(value, 1, "a list with a number for each column")
+        weights = finite_array(value, 1, "a list with a number for each column")
         if weights.min() < 0 or weights.max() == 0 or weights.max() > 1e12:
             raise ValueError("should lie between 0 and 1e12, and not all be zero")
         return weights
@@ -219,6 +224,10 @@ class Settings(BaseModel):
         except ValueError:
             raise ValueError("should be a size, such as 500MB or 2GiB") from None
 
+    @classmethod
+    def names(cls) -> list[str]:
+        return [name for name in cls.model_fields if name not in cls.unused]
+
     def seeded(self, seed: int | None = None) -> Self:
         """These settings with a seed: their own, or else this one, or else a new one."""
         if self.random_state is not None:
@@ -246,7 +255,8 @@ class Settings(BaseModel):
                 del values[name]
         if self.nodata is not None and math.isnan(self.nodata):  # NaN would never equal itself.
             values |= {"nodata": None, "missing": "skip"}
-        return values | {"method": self.method}
+        unused = set(self.unused) - {"random_state"}
+        return {n: v for n, v in values.items() if n not in unused} | {"method": self.method}
 
 
 class KMeansSettings(Settings):
@@ -254,14 +264,16 @@ class KMeansSettings(Settings):
         default=300,
         ge=1,
         description=(
-            "The most centre updates over all rows. For minibatch, the most epochs, 100 by default."
+            "The most centre updates over all rows; 100 by default for mixture. For minibatch, the"
+            " most epochs, 100 by default."
         ),
     )
     tol: Share = Field(
         default=1e-4,
         description=(
             "Stop when moving the centres would lower inertia by less than this share. At 0, stop"
-            " when no label changes. For minibatch, the least fall that counts, 0 by default."
+            " when no label changes. For minibatch, the least fall that counts, 0 by default. For"
+            " mixture, the least rise in mean log-likelihood, 0.001 by default."
         ),
     )
     algorithm: Literal["auto", "lloyd", "hamerly", "elkan", "hartigan"] = Field(
@@ -318,25 +330,24 @@ class MiniBatchSettings(Settings):
         return True  # It is the first pool.
 
 
-METHODS: dict[str, type[Settings]] = {
-    kind.method: kind for kind in (KMeansSettings, MiniBatchSettings)
-}
 Kind = TypeVar("Kind", bound=Settings)
 Validated = TypeVar("Validated", bound=BaseModel)
 
 
 def validate(kind: type[Validated], /, **values: Any) -> Validated:
-    refuse_unknown(values, kind.model_fields)
+    refuse_unknown(values, kind.names() if issubclass(kind, Settings) else kind.model_fields)
     try:
         return kind(**values)
     except ValidationError as error:
-        problems = (
-            f"{problem['loc'][-1 if problem['loc'][0] == 'csv' else 0]}"
-            f" {problem['msg'].removeprefix('Value error, ').removeprefix('Input ')}, not"
-            f" {problem['input']!r:.80}."
-            for problem in error.errors()
-        )
-        raise SettingsError(" ".join(problems)) from None
+        raise SettingsError(" ".join(map(_in_words, error.errors()))) from None
+
+
+def _in_words(problem: Any) -> str:
+    place, message = problem["loc"], problem["msg"].removeprefix("Value error, ")
+    if not place:
+        return f"{message}."
+    name = place[-1 if place[0] == "csv" else 0]
+    return f"{name} {message.removeprefix('Input ')}, not {problem['input']!r:.80}."
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:

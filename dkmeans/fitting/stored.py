@@ -1,11 +1,11 @@
 """Models in run stores: save and load."""
 
-from collections.abc import Callable
+import functools
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 from dkmeans.errors import SettingsError, StoreError
+from dkmeans.fitting.fit import Fit, fit_of
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.settings import MAX_CLUSTERS
 from dkmeans.kernels.arrays import Array
@@ -33,10 +33,9 @@ def stored_model(reader: RunReader) -> Model:
     return Model.from_entry(result)
 
 
-def load_model(path: Location) -> tuple[Model, Callable[[], Any]]:
-    """A run's model, and a function that gives its labels."""
+def load_fit(path: Location) -> Fit:
     reader = open_run(path)
-    return stored_model(reader), reader.labels(lazily=True)
+    return fit_of(stored_model(reader), functools.partial(reader.labels, True))
 
 
 def refuse_to_replace(store: RunWriter, kind: str) -> None:
@@ -66,7 +65,7 @@ def read_start(path: Location) -> tuple[Array, tuple[str, ...] | None]:
     if not locate(path).exists():
         raise FileNotFoundError(path)
     if RunReader(locate(path)).exists:
-        model = load_model(path)[0]
+        model = stored_model(open_run(path))
         return model.solution.centers, model.feature_names
     source = open_source(path, Reading(aside=("cluster", "size")))
     assert isinstance(source, Source)

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.csv_settings import CsvSettings
-from dkmeans.fitting.settings import METHODS, START_NAMES, Settings, Validated, validate
+from dkmeans.fitting.family_settings import METHODS, METRICS
+from dkmeans.fitting.settings import START_NAMES, Settings, Validated, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 from dkmeans.jobs.document import Document, Key, Plain, typed
 
@@ -101,6 +102,8 @@ def schema() -> dict[str, Any]:
         if name in loose:  # These take more forms than their stored type.
             fields[name] = {"type": loose[name], "description": about.get("description", "")}
     fields |= {"method": {"enum": list(METHODS)}, "csv": CsvSettings.model_json_schema()}
+    fields["metric"] |= {"enum": list(METRICS)}
+    fields["max_iter"] |= {"minimum": 0}
     fields["random_state"] |= {"default": 0}
     fields["n_refs"] |= {"default": CHOICE_REFS}
 
@@ -138,12 +141,17 @@ def read_job_file(path: Path, assignments: Sequence[str] = ()) -> Plan:
     resolved = {name: document.resolve(value) for name, value in paths.items()}
     output = _checked(document, Output, sections["output"] | resolved)
 
-    fit: dict[str, Any] = {"random_state": 0} | sections["fit"]
+    fit: dict[str, Any] = sections["fit"]
     method, start = fit.pop("method", "kmeans"), fit.get("init")
     if not isinstance(method, str) or method not in METHODS:
         raise document.error(("fit", "method"), f"should be one of {', '.join(METHODS)}.")
-    own = [name for name in METHODS[method].model_fields if name not in _ELSEWHERE]
+    own = [name for name in METHODS[method].names() if name not in _ELSEWHERE]
     document.refuse_unknown(("fit",), fit, own)
+    fit = ({"random_state": 0} if "random_state" in own else {}) | fit
+    if "choose_k" in given and (
+        method == "dbscan" or sections["prepare"].get("metric") == "precomputed"
+    ):
+        raise document.error(("choose_k",), "is not for dbscan, or for precomputed distances.")
     start = (
         document.resolve(fit.pop("init"))
         if isinstance(start, str) and start not in START_NAMES

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dkmeans.errors import DriftError, SettingsError, StoreError
-from dkmeans.fitting import outputs
+from dkmeans.fitting import outputs, tables
 from dkmeans.fitting.describe import describe_input, describe_model
 from dkmeans.fitting.events import Listener
 from dkmeans.fitting.fit import Fit, fit_job
@@ -166,7 +166,7 @@ def _writers(
         outputs.write_labels(result.model, data, path, settings, output.distance, caller)
 
     def centers(path: Path) -> None:
-        outputs.table_output(path, (), output.overwrite)(outputs.centers_table(result.model))
+        tables.table_output(path, (), output.overwrite)(tables.centers_table(result.model))
 
     def report(path: Path) -> None:
         from dkmeans.report import write_report

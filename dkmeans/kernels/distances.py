@@ -9,7 +9,19 @@ from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.rows import Rows, widen
 from dkmeans.kernels.sums import add_into, peel
 from dkmeans.kernels.target import LANES, TILE
-from dkmeans.kernels.vectors import Vec, full, lane, load, muladd, sqrt, store, store_first, total
+from dkmeans.kernels.vectors import (
+    Vec,
+    absolute,
+    full,
+    item,
+    lane,
+    load,
+    muladd,
+    sqrt,
+    store,
+    store_first,
+    total,
+)
 
 _PAIRWISE_BLOCK = 128
 MAX_DEPTH = 32
@@ -18,10 +30,9 @@ PANEL = TILE // 2  # Centres at once: with the rows, eight sums or more are in f
 
 
 @inline
-def _squares(rows: Rows, row: int, center: int, j: int, centers: Floats, factors: Floats) -> Vec:
+def _gaps(rows: Rows, row: int, center: int, j: int, centers: Floats, factors: Floats) -> Vec:
     values = widen(rows, row * rows.n_columns + j)
-    gap = (values - load(centers, center * len(factors) + j, LANES)) * load(factors, j, LANES)
-    return gap * gap
+    return (values - load(centers, center * len(factors) + j, LANES)) * load(factors, j, LANES)
 
 
 def summing_plan(n_columns: int) -> Ints:
@@ -35,16 +46,21 @@ def summing_plan(n_columns: int) -> Ints:
 
 
 @inline
-def squared_distance(
-    rows: Rows, row: int, centers: Floats, center: int, factors: Floats, plan: Ints, stack: Floats
-) -> Any:
-    """The distance that defines labels. It rounds as `(((x - c) * factors) ** 2).sum()` does."""
+def summed_gaps(
+    rows: Rows, row: int, centers: Floats, center: int, factors: Floats, plan: Ints, stack: Floats,
+    is_manhattan: Any,
+) -> Any:  # fmt: skip
+    """The distance that defines labels. It rounds as `(((x - c) * factors) ** 2).sum()` does.
+
+    For Manhattan distance, the terms are magnitudes.
+    """
     j, depth = 0, 0
     for run in range(len(plan)):
         stop = j + plan[run, 0]
         sums, rest = full(0, np.float64, LANES), full(0, np.float64, LANES)
         while j < stop:
-            squares = _squares(rows, row, center, j, centers, factors)
+            gap = _gaps(rows, row, center, j, centers, factors)
+            squares = absolute(gap) if is_manhattan else gap * gap
             j += LANES
             if j <= stop:
                 sums += squares
@@ -60,6 +76,13 @@ def squared_distance(
         stack[np.uint64(depth)] = result
         depth += 1
     return stack[0]
+
+
+@inline
+def squared_distance(
+    rows: Rows, row: int, centers: Floats, center: int, factors: Floats, plan: Ints, stack: Floats
+) -> Any:
+    return summed_gaps(rows, row, centers, center, factors, plan, stack, np.bool_(False))
 
 
 @kernel
@@ -101,7 +124,7 @@ def measure_drift(
 
 @inline
 def _add_square(centers: Vec, buffer: Floats, at: int, so_far: Vec) -> Vec:
-    gap = centers - lane(load(buffer, at, 1), 0)
+    gap = centers - item(buffer, at)
     return muladd(gap, gap, so_far)
 
 

@@ -261,3 +261,23 @@ def summarise(
         figures[0, cluster], figures[1, cluster] = mass, squares
         figures[2, cluster] = max(within, 0.0)
         figures[3, cluster] = max(within + mass * total(to_center), 0.0)
+
+
+N_LIMBS = 67
+
+
+@kernel
+def add_to_limbs(words: Longs, labels: Ints, limbs: Longs) -> None:
+    """Add floats of any size, given as their bits, to `limbs[label]`.
+
+    Limb i counts steps of 2 ** (32 i - 1075). Carry before 2 ** 31 more have been added.
+    """
+    for i in range(len(words)):
+        exponent = (words[i] >> 52) & 2047
+        mantissa = (words[i] & (2**52 - 1)) | (exponent > 0) << 52
+        exponent, sign = max(exponent, 1), (words[i] >> 63) | 1
+        line, place, shift = np.uint64(labels[i]), exponent >> 5, exponent & 31
+        above = mantissa >> (32 - shift)
+        limbs[line, np.uint64(place)] += sign * ((mantissa << shift) & 0xFFFFFFFF)
+        limbs[line, np.uint64(place + 1)] += sign * (above & 0xFFFFFFFF)
+        limbs[line, np.uint64(place + 2)] += sign * (above >> 32)

@@ -58,6 +58,7 @@ for _name, _floats, _integers in (
     ("or", "", "or_"),
     ("xor", "", "xor"),
     ("rshift", "", "lshr"),
+    ("lshift", "", "shl"),
 ):
     for _prefix in ("", "i"):
         _define_operator(getattr(operator, f"__{_prefix}{_name}__"), _floats, _integers)
@@ -74,6 +75,17 @@ def load(e: Emitter, array: Any, offset: Any, _lanes: Any) -> Any:
 def store(e: Emitter, array: Any, offset: Any, vector: Any) -> None:
     """Write the vector's bytes, whatever the array's dtype."""
     e.store(vector, e.at(array, offset))
+
+
+@operation(lambda array, _offset: array.dtype)
+def item(e: Emitter, array: Any, offset: Any) -> Any:
+    return e.ir.load(e.at(array, offset))
+
+
+@operation(lambda vector, array: Vector(array.dtype, vector.lanes))
+def narrowed_for(e: Emitter, vector: Any, _array: Any) -> Any:
+    """float64 lanes in the dtype of an array of floats."""
+    return vector if vector.type == e.result else e.ir.fptrunc(vector, e.result)
 
 
 @operation(nothing)
@@ -175,6 +187,19 @@ muladd = _multiply_add("fmuladd")  # Rounds once or twice, whichever is faster.
 @operation(_vector_among)
 def sqrt(e: Emitter, vector: Any) -> Any:
     return e.math("sqrt", vector)
+
+
+@operation(_vector_among)
+def absolute(e: Emitter, vector: Any) -> Any:
+    return e.math("fabs", vector)
+
+
+@operation(lambda first, _second, _half: first)
+def interleave(e: Emitter, first: Any, second: Any, _half: Any) -> Any:
+    """The lanes of both in turn, from their first (0) or second (1) halves."""
+    lanes = first.type.count
+    start = e.kinds[2].literal_value * lanes // 2
+    return e.shuffle(first, second, [start + i // 2 + i % 2 * lanes for i in range(lanes)])
 
 
 @operation(_vector_among)

@@ -5,6 +5,7 @@ The curves take what `gap_statistic` or `choose_k` returns, and the others a fit
 
 from dkmeans.plots.cells import clusters, label_map
 from dkmeans.plots.curves import calinski_harabasz, elbow, gap, reference, silhouette
+from dkmeans.plots.family import dendrogram, k_distance
 from dkmeans.plots.summaries import convergence, cross_tabulation, profiles, sizes
 
 __all__ = [
@@ -12,8 +13,10 @@ __all__ = [
     "clusters",
     "convergence",
     "cross_tabulation",
+    "dendrogram",
     "elbow",
     "gap",
+    "k_distance",
     "label_map",
     "profiles",
     "reference",

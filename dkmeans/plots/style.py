@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.apply import glimpse
 from dkmeans.fitting.model import Model
-from dkmeans.fitting.preview import Preview, preview_of
+from dkmeans.fitting.neighbours import preview_of_labelled
+from dkmeans.fitting.preview import Preview, preview_with
 from dkmeans.kernels.arrays import Floats
 
 INK, ACCENT, MUTED = "#1f5fa8", "#c8472b", "#8a8f98"
@@ -41,9 +42,9 @@ def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(nbins="auto", integer=True, min_n_ticks=1))
 
 
-def name_ticks(axis: Axis, names: Sequence[object], **text: Any) -> None:
+def name_ticks(axis: Axis, names: Sequence[object], most: int = _MOST_NAMES, **text: Any) -> None:
     """Name each place, or every few. Names are the user's, so they are never read as formulas."""
-    places = range(0, len(names), -(-len(names) // _MOST_NAMES))
+    places = range(0, len(names), -(-len(names) // most))
     size = 9 if len(places) <= 12 else 7
     axis.set_ticks(places, [short(names[i]) for i in places], parse_math=False, size=size, **text)
 
@@ -58,9 +59,12 @@ def model_of(fitted: Any) -> Model:
     return fitted if isinstance(fitted, Model) else getattr(fitted, "model", fitted)._fitted()
 
 
-def preview_for(model: Model, X: Any) -> Preview:
+def preview_for(fitted: Any, X: Any) -> Preview:
+    model = model_of(fitted)
+    if X is not None and model.settings["method"] == "dbscan":
+        return preview_of_labelled(model, X, fitted.labels_)
     if X is not None:
-        return preview_of(glimpse(model, X), model.nearest)
+        return preview_with(glimpse(model, X), model.labeller)
     if model.preview is None:
         raise SettingsError("Pass the rows as X: only a fit with a checkpoint keeps any to draw.")
     return model.preview

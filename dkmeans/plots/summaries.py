@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from dkmeans.errors import SettingsError
 from dkmeans.kernels.arrays import Array
 from dkmeans.plots.style import INK, canvas, colours, model_of, name_ticks, preview_for, whole_ticks
 
@@ -39,7 +40,9 @@ def _heat_map(ax: Axes, shades: Array, values: Array, form: str, **colouring: An
 def profiles(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
     """Each centre in the input's units, coloured by how far it is from the mean of all rows."""
     fitted, ax = model_of(model), canvas(ax, "", "Cluster")
-    centers, scores = fitted.solution.centers, fitted.z_scores(preview_for(fitted, X))
+    if np.isnan(fitted.solution.centers).any():
+        raise SettingsError("DBSCAN finds its clusters' means only if it has a checkpoint.")
+    centers, scores = fitted.solution.centers, fitted.z_scores(preview_for(model, X))
     image = _heat_map(ax, scores, centers, ".3g", cmap="RdBu_r", vmin=-2.5, vmax=2.5)
     ax.figure.colorbar(image, ax=ax, label="Standard deviations from the mean", extend="both")
     name_ticks(ax.xaxis, fitted.column_names, **_SLANTED)
@@ -49,7 +52,9 @@ def profiles(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
 
 def convergence(model: Any, ax: Axes | None = None) -> Axes:
     """The inertia after each iteration over all rows."""
-    history, ax = model_of(model).solution.history, canvas(ax, "Iteration", "Inertia")
+    fitted = model_of(model)
+    name = "Minus the mean log-likelihood" if fitted.settings["method"] == "mixture" else "Inertia"
+    history, ax = fitted.solution.history, canvas(ax, "Iteration", name)
     ax.plot(range(1, len(history) + 1), [step.inertia for step in history], "o-", c=INK, ms=3)
     ax.ticklabel_format(axis="y", useOffset=False)
     whole_ticks(ax.xaxis)

@@ -101,7 +101,7 @@ def write_report(
         choice=gap and Choice(gap, None),
         model=model,
         facts=model and describe_model(model),
-        profile=model and _profile(model),
+        profile=model and len(model.solution.sizes) and _profile(model),
         agreement=agreement,
         label_map=labels if labels is not None and labels.ndim > 1 else None,
         crossed=agreement and _crossed(agreement),

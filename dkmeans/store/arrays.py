@@ -19,6 +19,7 @@ from dkmeans.sources.places import zarr_store
 from dkmeans.store.disk import is_node
 
 UNWRITTEN = -2  # The fill value, which no label has.
+DETAILS = ("core", "leaf")  # Arrays that some methods keep beside the labels, in the same form.
 _CHUNK_ROWS = 2**18
 _READ_ROWS = 16 * _CHUNK_ROWS
 
@@ -97,7 +98,10 @@ class RowWriter:
             )
             for name, dtype, fill in [
                 ("labels", np.int32, UNWRITTEN),
-                *((*p, None) for p in more.items()),
+                *(
+                    (name, kind, UNWRITTEN if name in DETAILS else None)
+                    for name, kind in more.items()
+                ),
             ]
         }
         return cls(folder, grid, arrays)

@@ -10,22 +10,23 @@ METADATA = "zarr.json"
 DRAFT = ".dkmeans-%s.draft"
 
 
-def write_durably(path: Path, content: bytes) -> None:
+def write_durably(path: Path, content: bytes | memoryview, flushes: bool = True) -> None:
     if is_remote(path):
         files, name = remote(path)
-        files.pipe_file(name, content)
+        files.pipe_file(name, bytes(content))
         return
     with path.open("xb") as file:
         file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+        if flushes:
+            file.flush()
+            os.fsync(file.fileno())
 
 
-def write_over(path: Path, content: bytes) -> None:
+def write_over(path: Path, content: bytes | memoryview, flushes: bool = True) -> None:
     """A reader finds the old content or the new."""
     draft = path if is_remote(path) else path.with_name(DRAFT % uuid.uuid4().hex)
     try:
-        write_durably(draft, content)
+        write_durably(draft, content, flushes)
         if draft is not path:
             draft.replace(path)
     finally:

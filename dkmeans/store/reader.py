@@ -86,11 +86,11 @@ class RunReader:
             if not is_whole(self.root / name):
                 raise StoreError(f"{self.root} is damaged: its {name} are lost, or some of them.")
 
-    def labels(self, lazily: bool) -> Callable[[], Any]:
+    def labels(self, lazily: bool, name: str = "labels") -> Callable[[], Any]:
         """A function that gives the present result's labels, or None if it has none."""
         named = self.latest()["result"]
         if named["shape"] is None:
             return type(None)  # Unlike a lambda, it can be pickled with its estimator.
         staged = self.journal.locate(named["folder"])
-        folder = staged / "labels" if is_node(staged / "labels") else self.root / "labels"
+        folder = staged / name if is_node(staged / name) else self.root / name
         return functools.partial(read_labels, folder, staged.name, tuple(named["shape"]), lazily)

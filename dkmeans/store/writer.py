@@ -16,12 +16,13 @@ from dkmeans.kernels.arrays import Array
 from dkmeans.sources.grid import Grid
 from dkmeans.sources.places import is_remote, is_within, make_folder, remove, zarr_store
 from dkmeans.store import disk
-from dkmeans.store.arrays import RowWriter, consolidate, is_whole, write_whole
+from dkmeans.store.arrays import DETAILS, RowWriter, consolidate, is_whole, write_whole
 from dkmeans.store.lease import Lease
 from dkmeans.store.reader import FORMAT, RunReader, format_of, may_name_an_array, metadata_of
 from dkmeans.store.records import Entry, Record
+from dkmeans.store.shelves import FolderShelf
 
-_OWN_NAMES = ("centers", "sizes", "feature", "cluster", "labels", "id", "distance")
+_OWN_NAMES = ("centers", "sizes", "feature", "cluster", "labels", "id", "distance", *DETAILS)
 
 
 def refuse_overlap(output: Path, inputs: Iterable[Path]) -> None:
@@ -49,6 +50,7 @@ class RunWriter(RunReader):
         refuse_overlap(root, inputs)
         self._lease = Lease(self.journal.home)
         self._work = self.journal.home / "work" / uuid.uuid4().hex
+        self._shelves = self.journal.home / "shelves"
         self._committed: list[Record] = []
         self._next_number = 1
         self._is_new = self._has_begun = False
@@ -160,6 +162,14 @@ class RunWriter(RunReader):
         )
         return RowWriter.at(self._new_folder(), grid._replace(coordinates=kept), more or {})
 
+    def shelf(self, name: str) -> FolderShelf:
+        """The shelf that a checkpoint names; or with no name, a new one in place of all others."""
+        self._lease.check()
+        if not name:
+            remove(self._shelves)
+            make_folder(self._shelves / (name := uuid.uuid4().hex))
+        return FolderShelf(self.journal.locate(f"shelves/{name}"), outlives=True)
+
     def _new_folder(self) -> Path:
         return self._work / f"result-{uuid.uuid4().hex}"
 
@@ -191,6 +201,7 @@ class RunWriter(RunReader):
         self._commit(self._body("checkpoint") | {"result": named})
         disk.flush_folder(self.journal.folder)
         self._committed = self._committed[-1:]
+        remove(self._shelves)
         self._install()
 
     def show_sweep(self, table: dict[str, Array] | None) -> None:

@@ -1,4 +1,3 @@
-import inspect
 import pickle
 
 import numpy as np
@@ -7,21 +6,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dkmeans
-from dkmeans import KMeans, MiniBatchKMeans
-from dkmeans.fitting.settings import KMeansSettings, MiniBatchSettings
+from dkmeans import KMeans
 from tests.helpers import assert_same_fit, blobs, to_zarr
 
 ROWS = blobs(300, 3, 4)
-EXCUSED = {"check_sample_weight_equivalence_on_dense_data": "a seeded start depends on row numbers"}
-
-
-@pytest.mark.filterwarnings("ignore::dkmeans.FewDistinctRowsWarning")
-@parametrize_with_checks([KMeans(), MiniBatchKMeans()], expected_failed_checks=lambda _: EXCUSED)
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
 
 
 def test_pipelines_and_searches():
@@ -34,14 +24,6 @@ def test_pipelines_and_searches():
     assert GridSearchCV(pipeline, {"kmeans__n_clusters": [1, 4]}).fit(ROWS).best_params_ == {
         "kmeans__n_clusters": 4
     }
-
-
-@pytest.mark.parametrize(
-    ("estimator", "kind"), [(KMeans, KMeansSettings), (MiniBatchKMeans, MiniBatchSettings)]
-)
-def test_parameters_are_the_settings(estimator, kind):
-    defaults = {name: p.default for name, p in inspect.signature(estimator).parameters.items()}
-    assert defaults == dict(kind())
 
 
 @pytest.mark.parametrize(
