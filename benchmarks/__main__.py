@@ -25,9 +25,16 @@ SUITES = {
     "checkpoints": "scale.checkpoints",
     "billion": "scale.billion",
     "traffic": "scale.traffic",
+    "kmedians": "family.kmedians",
+    "kmedoids": "family.kmedoids",
+    "mixture": "family.mixture",
+    "dbscan": "family.dbscan",
+    "spectral": "family.spectral",
+    "agglomerative": "family.agglomerative",
     "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"
+PACKAGES += " dbscan kmedoids"
 
 
 def machine():

@@ -18,14 +18,12 @@ from dkmeans.algorithms.regroup import RUN_BYTES, Regrouped, drop_runs, regroup
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.tiles import Tile, Tiles, read_window, row_bytes
 from dkmeans.blocks import Block, Memo, Needs, Shelf
-from dkmeans.errors import SettingsError
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs
 from dkmeans.kernels.trees import route
 
 _CACHED_TILE, _SPILLED_TILE, _LARGEST_TILE = 2**21, 2**23, 2**26  # Bytes.
 _TILE_COPIES = 6  # A tile may be half as large again, and is held beside its rows or a neighbour.
 _BYTES_A_SET = 80
-_NO_PREDICTION = "DBSCAN labels only the rows that it was fitted to; those labels are in the run, and in labels_."
 
 
 def _window(n_rows: int) -> int:
@@ -33,10 +31,9 @@ def _window(n_rows: int) -> int:
 
 
 class Unpredicting(Labeller):
-    detail = "core"
+    """It is never asked for labels: see `open_for`."""
 
-    def fill(self, block: Block, out: Ints) -> None:
-        raise SettingsError(_NO_PREDICTION)
+    detail = "core"
 
 
 class Numbered(Unpredicting):
@@ -54,7 +51,7 @@ class Numbered(Unpredicting):
     def between(self, start: int, stop: int) -> dict[str, Array]:
         """For rows of one window."""
         number, first = divmod(start, self.window)
-        codes = read_window(self.shelf, *self.windows[number : number + 2], self.window)
+        codes = read_window(self.shelf, self.windows[number], self.windows[number + 1], self.window)
         codes = codes[first : first + stop - start]
         return {"labels": self.clusters[codes >> 1], "core": codes & 1}
 

@@ -61,7 +61,7 @@ class Gaussians(Labeller):
             0, 2, 1, 3
         )
         return kernels.Mixture(
-            self.form, padded(means), offsets, np.ascontiguousarray(places), scales, in_fours.copy(),
+            self.form, padded(means), offsets, places.copy(), scales, in_fours.copy(),
             self.space.origin, padded(np.ones(n_columns)),
         )  # fmt: skip
 
@@ -132,7 +132,9 @@ class _Summing:
     def chunk(self, block: Block, so_far: _Totals | None, memo: Memo | None) -> _Totals:
         gaussians = self.gaussians
         if so_far is None:
-            shapes = moments_shapes(self.form, *gaussians.centers.shape, len(self.units))
+            shapes = moments_shapes(
+                self.form, len(gaussians.centers), block.rows.shape[1], len(self.units)
+            )
             so_far = _Totals(
                 aligned(shapes[0], np.int64), aligned(shapes[1], np.int64), Sums.zeros(1)
             )
@@ -153,7 +155,7 @@ class _Summing:
 def moments_of(problem: Problem, gaussians: Gaussians, form: int, is_hard: bool = False) -> Moments:
     """One pass. If it `is_hard`, each row goes wholly to its likeliest component."""
     ledger, n_rows, means = problem.ledger, problem.rows.n_rows, gaussians.centers
-    (k, n_columns), values = means.shape, ledger.values
+    n_columns, values = means.shape[1], ledger.values
     extents = np.maximum(means.max(axis=0), values.highs) - np.minimum(
         means.min(axis=0), values.lows
     )

@@ -151,7 +151,8 @@ def _weighted_tree(distances: Floats, weights: Floats, is_ward: bool) -> Floats:
     for i in range(n if is_ward else 0):
         distances[i] *= distances[i] * (2 * weights[i] * weights / (weights[i] + weights))
     np.fill_diagonal(distances, np.inf)
-    merges, chain, gone = [], [0], np.zeros(n)
+    merges: list[tuple[int, int, float]] = []
+    chain, gone = [0], np.zeros(n)
     while len(merges) < n - 1:
         a = chain[-1]
         b = int((distances[a] + gone).argmin())

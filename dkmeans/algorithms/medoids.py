@@ -209,10 +209,7 @@ class Medoids(Method):
         room = 0.8 * (scene.host.spare - self._pam_bytes(n_rows, scene.rows.n_columns))
         matrix = self._matrix(scene.space, rows, scene.host.on_threads, room)
         if not state:
-            if pam.n_starts(len(rows)) > 1:
-                chosen = pam.best_medoids(matrix, weights, k, self.max_iter, rng)
-            else:
-                chosen = pam.random_medoids(len(rows), weights, k, rng)
+            chosen = pam.first_medoids(matrix, weights, k, self.max_iter, rng)
             state = {"chosen": chosen, "history": np.zeros(0)}
         swapper, history = pam.Swapper(matrix, weights, state["chosen"]), state["history"].tolist()
         while True:

@@ -79,8 +79,9 @@ class _Counting:
             _, rows, weights = block.cut(start, start + step)
             if not is_labelled:
                 labeller.assign(rows, labels[start:])
+            whole = np.ceil(weights * self.weight_scale).astype(np.int64)
             n_kept = count_windows(
-                as_rows(rows), labels[start:], np.ceil(weights * self.weight_scale).astype(np.int64),
+                as_rows(rows), labels[start:], whole,
                 labeller.prepared, self.cost_units.copy(), windows, found.counts, kept, n_kept,
             )  # fmt: skip
         memo[name] = labeller.centers, labels
@@ -93,7 +94,7 @@ class _Counting:
             for a, b in zip(first.counts, second.counts, strict=True)
         )
         fits = first.n_kept + second.n_kept <= self.capacity
-        return _Found(counts, first.kept + second.kept * fits)
+        return _Found(counts, first.kept + second.kept if fits else first.kept)
 
 
 class Middles(NamedTuple):
@@ -148,13 +149,13 @@ class MedianFinder:
         pending, expected = search.pending, search.expected / self.mean_weight
         # Sorting one value here takes as long as counting a hundred in a pass.
         worth = min(self.rows.n_rows * self.rows.n_columns // 100 + 2**14, _MOST_VALUES)
-        n_pending = np.count_nonzero(pending)
+        n_pending = int(np.count_nonzero(pending))
         collects = pending & (expected <= max(worth / n_pending, _VALUES_EACH))
         lows, highs = (np.where(pending, edge, np.inf) for edge in (search.lows, search.highs))
         windows = Windows(
             lows,
             highs,
-            pending.reshape(self.shape).any(axis=1).astype(np.int32),
+            np.array(pending.reshape(self.shape).any(axis=1), np.int32),
             np.fmin(self.n_bins / (highs - lows), 1e300),
             collects.astype(np.int32),
         )

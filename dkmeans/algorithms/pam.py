@@ -9,14 +9,14 @@ import numpy as np
 from dkmeans.algorithms.pairs import Pairs, by_panel
 from dkmeans.kernels.arrays import Array, Floats, Longs, Singles
 from dkmeans.kernels.panels import SIDE
-from dkmeans.kernels.swaps import Medoids, rank_medoids, swap_medoids
+from dkmeans.kernels.swaps import Medoids, rank_medoids, swap_medoids, try_starts
 
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 _STRIP_BYTES = 2**22
 _AHEAD = 4  # Strips that are made at once, when they cannot all be kept.
 WORKING_BYTES = 2 * _AHEAD * _STRIP_BYTES
-_FREE_PAIRS = 2**22  # As much work as any fit may spend on more starts.
-_MOST_STARTS = 24
+_FREE_PAIRS = 2**20  # As much work as any fit may spend on more starts.
+_MOST_STARTS = 200
 
 
 def in_turn(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -92,24 +92,26 @@ class Swapper:
 
 
 def n_starts(n_rows: int) -> int:
-    """Swaps stop at a local optimum, so few rows get several starts."""
+    """Swaps stop at a local optimum, so few rows get several starts. They fit in one strip."""
     return min(max(_FREE_PAIRS // n_rows**2, 1), _MOST_STARTS)
 
 
-def random_medoids(n_rows: int, weights: Floats, k: int, rng: np.random.Generator) -> Longs:
-    waits = rng.exponential(size=n_rows)
-    return np.argsort(-weights / waits if len(weights) else waits, kind="stable")[:k]
+def first_medoids(
+    matrix: Matrix, weights: Floats, k: int, max_iter: int, rng: np.random.Generator
+) -> Longs:
+    """Random rows; or of few rows, the best medoids that any of several starts reaches."""
+    waits = rng.exponential(size=(n_starts(matrix.n_rows), matrix.n_rows))
+    starts = np.argsort(-weights / waits if len(weights) else waits, kind="stable")[:, :k].copy()
+    best: Longs = starts[0].copy()
+    if len(starts) > 1:
+        swapper, ((_, whole),) = Swapper(matrix, weights, best), matrix.strips()
+        try_starts(whole, swapper.weights, swapper.medoids, starts, max_iter, best)
+    return best
 
 
 def best_medoids(
     matrix: Matrix, weights: Floats, k: int, max_iter: int, rng: np.random.Generator
 ) -> Longs:
-    """The places of the best medoids that any start reaches."""
-
-    def from_a_start(_number: int) -> Swapper:
-        swapper = Swapper(matrix, weights, random_medoids(matrix.n_rows, weights, k, rng))
-        any(swapper.sweep() for _ in range(max_iter))
-        return swapper
-
-    tried = map(from_a_start, range(n_starts(matrix.n_rows)))
-    return min(tried, key=lambda swapper: swapper.cost).medoids.rows
+    swapper = Swapper(matrix, weights, first_medoids(matrix, weights, k, max_iter, rng))
+    any(swapper.sweep() for _ in range(max_iter))
+    return swapper.medoids.rows

@@ -22,7 +22,8 @@ class Regrouped(NamedTuple):
 
     @property
     def sizes(self) -> Longs:
-        return np.diff(self.edges.sum(axis=0, dtype=np.int64))
+        sizes: Longs = np.diff(self.edges.sum(axis=0, dtype=np.int64))
+        return sizes
 
     def parts(self, group: int, start: int, stop: int) -> Longs:
         """Where some of a group's rows are: a run, with a start and a stop in it, for each part."""

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils import check_random_state
 
-from dkmeans.errors import SettingsError
+from dkmeans.errors import InputTypeError, SettingsError
 from dkmeans.estimators.base import Predictor, parameters
 from dkmeans.fitting import apply
 from dkmeans.fitting.describe import information_criteria
@@ -74,6 +74,17 @@ class GaussianMixture(DensityMixin, Predictor):
     precisions_init: Any = None
     warm_start: bool = False
     random_state: Any = DEFAULTS.random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit `X`. `sample_weight` has a number for each row, or names a column of `X`."""
+        if hasattr(X, "tocsr"):
+            raise InputTypeError("A mixture does not take a sparse matrix; pass X.toarray().")
+        return super().fit(X, sample_weight=sample_weight)
 
     def _values(self) -> dict[str, Any]:
         if self.init_params not in list(_STARTS):

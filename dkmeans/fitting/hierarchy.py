@@ -25,7 +25,9 @@ def cut_again(model: Model, n_clusters: int | None, threshold: float | None) -> 
     # On a sphere, a leaf's mean is shorter than its direction.
     weights = leaves["leaf_weights"] - leaves["leaf_squares"] / 2 * space.is_spherical
     gaps = (space.points(leaves["leaf_means"]) - space.points(centers)[groups]) / space.unit
-    within = np.bincount(groups, leaves["leaf_squares"] + weights * (gaps**2).sum(axis=1))
+    within = np.bincount(groups, leaves["leaf_squares"] + weights * (gaps**2).sum(axis=1)).astype(
+        float
+    )
     sizes = np.bincount(groups, leaves["leaf_sizes"]).astype(np.int64)
     solution = replace(
         solution, centers=centers, sizes=sizes, within=within, extra=leaves | {"groups": groups},

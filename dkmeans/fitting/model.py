@@ -157,7 +157,7 @@ class Model:
             n_skipped=screened.whole.n_rows - source.n_rows,
             id_column=source.table and source.table.chosen.id_column,
             set_aside=source.table.chosen.set_aside if source.table else {},
-            **{"skipped_share": 0.0} | more,
+            **more,
         )
 
     @cached_property

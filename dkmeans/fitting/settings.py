@@ -110,8 +110,8 @@ class Settings(BaseModel):
     metric: Literal["euclidean", "cosine"] = Field(
         default="euclidean",
         description=(
-            "With cosine, rows and centres are scaled to length 1. Manhattan is for kmedoids, dbscan"
-            " and agglomerative, and precomputed for kmedoids."
+            "With cosine, rows and centres are scaled to length 1. Manhattan is for kmedoids,"
+            " dbscan and agglomerative, and precomputed for kmedoids."
         ),
     )
     scale: Literal["standard"] | None = Field(

@@ -175,7 +175,8 @@ class Steps:
         def of_window(start: int) -> tuple[Any, Any]:
             columns = labeller.between(start, min(start + step, n_rows))
             if self.held:
-                return into.chunk((start, columns), None, None), columns["labels"]
+                into.chunk((start, columns), None, None)
+                return None, columns["labels"]
             return [
                 stash.put(columns[name][:, None], np.dtype(np.int32)) for name in names
             ], columns["labels"]
@@ -208,6 +209,7 @@ class Steps:
             if is_sampled and settings.needs_sample
             else None,
             n_distinct=n_distinct if n_distinct < settings.n_clusters else None,
+            skipped_share=0.0,
             preview=self._preview,
         )
 

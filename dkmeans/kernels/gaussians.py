@@ -193,7 +193,7 @@ def _deposit(totals: Longs, place: Index, value: Vec, units: Floats) -> None:
 
 
 @step
-def _add_products(work: Work, count: int, n_columns: int, moments: Moments, matrix: int) -> None:
+def _add_products(work: Work, count: int, n_columns: int, moments: Moments, matrix: Index) -> None:
     """Add `weighted.T @ plain`, a square of LANES on a side at a time."""
     width, weighted = work.plain.shape[1], work.weighted
     for i in range(0, width, LANES):
@@ -263,7 +263,7 @@ def add_moments(
                 scales = load(mixture.ones, j, LANES) * moments.scale
                 mass = gaps = squares = zero
                 for pick in range(n_picks):
-                    i = np.int64(work.picks[pick])
+                    i = item(work.picks, pick) + 0
                     share = item(work.shares, component * RUN + i)
                     share *= item(weights, start + i) if len(weights) else 1
                     gap = (widen(rows, (start + i) * rows.n_columns + j) - mean) * scales

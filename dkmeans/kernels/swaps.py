@@ -60,7 +60,7 @@ def _price(panel: Singles, weights: Floats, medoids: Medoids) -> None:
 
 
 @kernel
-def swap_medoids(strip: Singles, first: int, weights: Floats, medoids: Medoids) -> int:
+def swap_medoids(strip: Singles, first: Index, weights: Floats, medoids: Medoids) -> int:
     """Make every swap that helps, with `strip[panel, row, lane]` as the candidates' distances.
 
     The candidates are the rows from `first` on. Returns the number of swaps.
@@ -87,3 +87,27 @@ def swap_medoids(strip: Singles, first: int, weights: Floats, medoids: Medoids) 
                 else:
                     _offer(medoids, row, leaves, np.float64(distance))
     return n_swaps
+
+
+@kernel
+def try_starts(
+    matrix: Singles, weights: Floats, medoids: Medoids, starts: Longs, max_sweeps: int, best: Longs
+) -> None:
+    """Swap from each of some starts, where one strip has every candidate, and keep the best."""
+    least = np.inf
+    for start in starts:
+        for medoid in range(len(start)):
+            medoids.rows[medoid] = chosen = start[medoid]
+            for row in range(len(weights)):
+                medoids.distances[row, medoid] = matrix[chosen // SIDE, row, chosen % SIDE]
+        rank_medoids(medoids)
+        for _ in range(max_sweeps):
+            if not swap_medoids(matrix, np.int64(0), weights, medoids):
+                break
+        cost = 0.0
+        for row in range(len(weights)):
+            cost += medoids.near[row, 0] * weights[row]
+        if cost < least:
+            least = cost
+            for medoid in range(len(best)):
+                best[medoid] = medoids.rows[medoid]

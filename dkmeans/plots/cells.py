@@ -63,7 +63,9 @@ def clusters(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
         )
         ax.add_collection(cells, autolim=False)
     size = 6 if is_few else 3
-    ax.scatter(*points.T, s=size, c=shades[preview.labels], linewidths=0, rasterized=True)
+    ax.scatter(
+        points[:, 0], points[:, 1], s=size, c=shades[preview.labels], linewidths=0, rasterized=True
+    )
     badge = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0.5, "alpha": 0.85}
     for number, (x, y) in enumerate(centers if is_few else ()):
         ax.text(x, y, str(number), ha="center", va="center", size=8, bbox=badge)

@@ -42,7 +42,8 @@ def assert_as_scikit_learn(rows, weights=None, **options):
     ("name", "eps", "min_samples"),
     [
         ("atom", 12, 5), ("chainlink", 0.15, 5), ("engytime", 0.2, 10), ("hepta", 0.9, 4),
-        ("lsun", 0.4, 5), ("target", 0.3, 4), ("chameleon_t4_8k", 9, 15), ("chameleon_t7_10k", 10, 12),
+        ("lsun", 0.4, 5), ("target", 0.3, 4),
+        ("chameleon_t4_8k", 9, 15), ("chameleon_t7_10k", 10, 12),
     ],
 )  # fmt: skip
 def test_public_sets(load_set, name, eps, min_samples):

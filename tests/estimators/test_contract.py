@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse
 from click.testing import CliRunner
 from sklearn.base import clone
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import dkmeans
@@ -124,7 +125,9 @@ def test_missing_pixels_take_no_part(model, has_run, tmp_path):
 
 
 def test_sparse_rows_tables_and_saved_models(model, tmp_path):
-    labels = model.fit_predict(scipy.sparse.csr_array(ROWS))
+    labels = model.fit_predict(
+        scipy.sparse.csr_array(ROWS) if get_tags(model).input_tags.sparse else ROWS
+    )
     frame = pd.DataFrame(ROWS, columns=["a", "b", "c"])
     np.testing.assert_array_equal(model.fit_predict(frame), labels)
     np.testing.assert_array_equal(model.cluster_sizes_, np.bincount(labels + 1)[1:])
