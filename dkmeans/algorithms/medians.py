@@ -63,7 +63,7 @@ class Medians(Method):
         return Needs(
             partial,
             shared=128 * n_cells,
-            memo_per_row=4,
+            memo_per_row=8,
             work_per_row=3 + n_columns / 3 + self.n_clusters * (n_columns + 4) / 80,
             between_passes=4 * self._core_rows() ** 2 + 4 * partial + 256 * n_cells,
         )
@@ -77,7 +77,8 @@ class Medians(Method):
             yield state
         is_sampled = self.sample_size(scene.rows.n_rows, scene.rows.n_columns) < scene.rows.n_rows
         tol, renumbers = self.tol * is_sampled, isinstance(scene.init, str)
-        yield from self._iterate(scene.starts.whole, state, self.max_iter, tol, renumbers)
+        room = scene.host.spare / 8 / scene.host.threads
+        yield from self._iterate(scene.starts.whole, state, self.max_iter, tol, renumbers, room)
 
     def _core_rows(self) -> int:
         return min(max(1024, 16 * self.n_clusters), 8 * _MOST_MEDOIDS)
@@ -99,15 +100,21 @@ class Medians(Method):
         chosen = best_medoids(matrix, weights, k, self.max_iter, generator(seed, "medoids"))
         state = {"centers": rows[chosen].astype(np.float64), "history": np.zeros(0)}
         if starts.sample.rows.n_rows < scene.rows.n_rows:
-            *_, state = self._iterate(starts.sample, state, _ON_THE_SAMPLE, 1e-4, False)
+            *_, state = self._iterate(starts.sample, state, _ON_THE_SAMPLE, 1e-4, False, 0)
         return state["centers"]
 
     def _iterate(
-        self, problem: Problem, state: State, max_iter: int, tol: float, renumbers: bool
+        self,
+        problem: Problem,
+        state: State,
+        max_iter: int,
+        tol: float,
+        renumbers: bool,
+        room: float,
     ) -> Iterator[State]:
         """The history has the cost at which each iteration began."""
         ledger, centers, history = problem.ledger, state["centers"], state["history"].tolist()
-        finder = MedianFinder(problem.rows, ledger, self.n_clusters)
+        finder = MedianFinder(problem.rows, ledger, self.n_clusters, room)
         while True:
             if renumbers:  # Each time, since the lowest number wins a tie.
                 finder.renumber(order := position_order(centers))

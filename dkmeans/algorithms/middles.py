@@ -15,20 +15,31 @@ from dkmeans.algorithms.manhattan import Manhattan
 from dkmeans.algorithms.tally import Ledger
 from dkmeans.blocks import Block, Memo, RowBlocks
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, aligned, padded
-from dkmeans.kernels.manhattan import Collected, Counts, Windows, count_windows, find_middles
 from dkmeans.kernels.rows import as_rows
+from dkmeans.kernels.target import LANES
+from dkmeans.kernels.windows import (
+    Collected,
+    Costing,
+    Counts,
+    Windows,
+    Work,
+    count_windows,
+    find_middles,
+    middle_bins,
+)
 
 _ALL_BINS = 2**17
 _LEAST_BINS = 4
 _VALUES_EACH = 24  # A cell may always collect as many.
-_MOST_VALUES = 2**18
-_PIECE_BYTES = 2**19  # Labelled and counted while it is in the CPU's cache.
-_LEAST_PIECE_VALUES = 2**17
+_USUAL_VALUES, _MOST_VALUES = 2**18, 2**22  # To collect in a pass: at least, and given room.
+_VALUE_BYTES = 20
+_PIECE_ROWS = 2**14
+_PIECE_BYTES = 2**21  # Labelled and counted while it is in the CPU's cache.
 
 
 def partial_bytes(n_cells: int) -> int:
     bins = max(_ALL_BINS, _LEAST_BINS * n_cells)
-    return 8 * (bins + 5 * n_cells) + 20 * (_MOST_VALUES + _VALUES_EACH * n_cells)
+    return 8 * (bins + 5 * n_cells) + _VALUE_BYTES * (_USUAL_VALUES + _VALUES_EACH * n_cells)
 
 
 class _Found(NamedTuple):
@@ -37,7 +48,7 @@ class _Found(NamedTuple):
 
     @property
     def n_kept(self) -> int:
-        return sum(len(part.cells) for part in self.kept)
+        return sum(len(part.bins) for part in self.kept)
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,7 @@ class _Counting:
         above[:] = np.inf
         weights, bins = np.zeros(len(self.labeller.centers), np.int64), (n_cells, self.n_bins)
         counts = Counts(
-            weights, below, at_low, np.zeros(bins, np.int64), np.full((n_cells, 2), np.inf), above,
+            weights, below, at_low, np.zeros(bins, np.int64), np.full((2, n_cells), np.inf), above,
             np.zeros(2, np.int64),
         )  # fmt: skip
         return _Found(counts, [])
@@ -67,24 +78,34 @@ class _Counting:
         found, labeller = so_far or self._nothing(), self.labeller
         windows = Windows._make(np.require(array, requirements="W") for array in self.windows)
         name, memo = ("manhattan", block.first_row), {} if memo is None else memo
-        centers, labels = memo.pop(name, (None, np.empty(len(block.rows), np.int32)))
+        n_rows, scratch = len(block.rows), labeller.scratch()
+        unknown = None, np.empty(n_rows, np.int32), np.empty(n_rows, np.float32)
+        centers, labels, margins = memo.pop(name, unknown)
         is_labelled = np.array_equal(centers, labeller.centers)
-        room, n_kept = max(self.capacity - found.n_kept, 0), 0
+        is_known = not is_labelled and np.shape(centers) == labeller.centers.shape
+        drifts = labeller.drifts(centers) if is_known else None
+        room, n_kept = max(self.capacity - found.n_kept, 0) + 1, 0
         kept = Collected(np.empty(room, np.int32), np.empty(room), np.empty(room, np.int64))
-        step = (
-            max(_PIECE_BYTES // block.rows.itemsize, _LEAST_PIECE_VALUES) // block.rows.shape[1]
-            + 32
+        step = min(_PIECE_BYTES // block.rows[0].nbytes + 32, _PIECE_ROWS, n_rows)
+        work = Work(
+            np.empty(len(labeller.centers), np.int32), np.empty(step, np.int32),
+            np.empty(step, np.int64), np.empty((step, LANES)),
+        )  # fmt: skip
+        costing = Costing(
+            labeller.prepared.exact, labeller.prepared.factors, self.cost_units.copy()
         )
         for start in range(0, len(labels), step):
             _, rows, weights = block.cut(start, start + step)
             if not is_labelled:
-                labeller.assign(rows, labels[start:])
+                labeller.reassign(
+                    rows, drifts, scratch, labels[start:], margins[start : start + step]
+                )
             whole = np.ceil(weights * self.weight_scale).astype(np.int64)
             n_kept = count_windows(
-                as_rows(rows), labels[start:], whole,
-                labeller.prepared, self.cost_units.copy(), windows, found.counts, kept, n_kept,
+                as_rows(rows), labels[start:], whole, costing, windows, work, found.counts, kept,
+                n_kept,
             )  # fmt: skip
-        memo[name] = labeller.centers, labels
+        memo[name] = labeller.centers, labels, margins
         found.kept.append(Collected._make(array[:n_kept].copy() for array in kept))
         return found
 
@@ -106,8 +127,12 @@ class Middles(NamedTuple):
 class MedianFinder:
     """Finds medians for one set of centres after another, and learns where to look."""
 
-    def __init__(self, rows: RowBlocks, ledger: Ledger, n_clusters: int) -> None:
+    def __init__(self, rows: RowBlocks, ledger: Ledger, n_clusters: int, room: float) -> None:
+        """`room` is the bytes that each task may spend on collecting more values than usual."""
         self.rows, self.ledger = rows, ledger
+        # Collecting one value takes as long as counting thirty.
+        worth = min(rows.n_rows * rows.n_columns // 32 + 2**14, _MOST_VALUES)
+        self.n_values = int(min(worth, _USUAL_VALUES + max(room, 0) / _VALUE_BYTES))
         self.shape = n_clusters, len(ledger.space.factors)
         # For each cell: weight for each unit of value, the step between values, and the last move.
         self.hints = np.zeros((3, *self.shape))
@@ -147,10 +172,9 @@ class MedianFinder:
 
     def _count(self, labeller: Manhattan, search: "_Search", cost_units: Floats) -> _Found:
         pending, expected = search.pending, search.expected / self.mean_weight
-        # Sorting one value here takes as long as counting a hundred in a pass.
-        worth = min(self.rows.n_rows * self.rows.n_columns // 100 + 2**14, _MOST_VALUES)
-        n_pending = int(np.count_nonzero(pending))
-        collects = pending & (expected <= max(worth / n_pending, _VALUES_EACH))
+        sizes = np.sort(expected[pending])  # The smallest windows are collected.
+        largest = sizes[sizes.cumsum() <= 0.7 * self.n_values].max(initial=_VALUES_EACH)
+        collects = pending & (expected <= largest)
         lows, highs = (np.where(pending, edge, np.inf) for edge in (search.lows, search.highs))
         windows = Windows(
             lows,
@@ -160,7 +184,7 @@ class MedianFinder:
             collects.astype(np.int32),
         )
         scale = self.ledger.weight_scale * 2.0**self.weight_bits
-        capacity = _MOST_VALUES + _VALUES_EACH * n_pending
+        capacity = self.n_values + _VALUES_EACH * len(sizes)
         return self.rows.fold(
             _Counting(labeller, windows, self.n_bins, capacity, cost_units, scale)
         )
@@ -180,9 +204,9 @@ class _Search:
         self.expected = np.zeros(len(self.medians))
         size = finder.rows.n_rows / finder.shape[0]
         with np.errstate(all="ignore"):
-            reach = 1.5 * moved + 6 * finder.mean_weight / self.density
+            reach = 2 * moved + 6 * finder.mean_weight / self.density
             # A wide window costs more than a pass that only says which way the median lies.
-            is_wide = 2 * reach * self.density > (24 + size / 50) * finder.mean_weight
+            is_wide = 2 * reach * self.density > (24 + size / 12) * finder.mean_weight
             reach[(self.density > 0) & (is_wide | (reach < self.spacing))] = 0
             self._aim(np.flatnonzero(self.pending), self.medians[self.pending], reach[self.pending])
 
@@ -199,11 +223,10 @@ class _Search:
         self.pending &= self.totals > 0
         cells, counts = np.flatnonzero(self.pending), found.counts
         totals, lows, below = self.totals[cells], self.lows[cells], counts.below[cells]
-        bins, above = counts.bins[cells], counts.next_above[cells]
-        least, greatest = (counts.extremes[cells] * [1, -1]).T
+        above = counts.next_above[cells]
+        least, greatest = counts.extremes[0, cells], -counts.extremes[1, cells]
         to_low = below + counts.at_low[cells]
-        inside = bins.sum(axis=1)
-        to_high = to_low + inside
+        to_high = to_low + np.einsum("ij->i", counts.bins)[cells]
         is_below, is_above = 2 * below >= totals, 2 * to_high < totals
         is_low = ~is_below & (2 * to_low >= totals)
         is_inside = ~(is_below | is_low | is_above)
@@ -212,8 +235,13 @@ class _Search:
         is_telling = (seen >= 6 * self.finder.mean_weight) & (above < np.inf)
         self.density[cells[is_telling]] = (seen / (above - lows))[is_telling]
 
-        lacking = np.where(is_inside, totals - 2 * to_low, 0)
-        lower, upper, is_whole = self._collected(found.kept, cells, lacking, inside, above)
+        lacking = np.where(is_inside, totals - 2 * to_low, -1)
+        middle, is_wanted = (
+            np.zeros((len(cells), 3), np.int64),
+            np.zeros(counts.bins.shape, np.int32),
+        )
+        middle_bins(counts.bins, cells, lacking, middle, is_wanted)
+        lower, upper, is_whole = self._collected(found.kept, cells, middle, is_wanted, above)
         is_single = is_low | (is_inside & (least == greatest))
         value, after = np.where(is_low, lows, least), np.where(is_low, np.fmin(least, above), above)
         is_split = 2 * np.where(is_low, to_low, to_high) == totals
@@ -228,7 +256,7 @@ class _Search:
 
         if (zoom := is_inside & ~is_done).any():
             self.floors[cells[zoom]], self.ceilings[cells[zoom]] = least[zoom], greatest[zoom]
-            self._zoom(cells[zoom], bins[zoom], lacking[zoom])
+            self._zoom(cells[zoom], middle[zoom, 0], counts.bins)
         if (miss := is_below | is_above).any():
             self.floors[cells[is_above]] = above[is_above]
             self.ceilings[cells[is_below]] = np.nextafter(lows[is_below], -np.inf)
@@ -237,19 +265,24 @@ class _Search:
         return bool(self.pending.any())
 
     def _collected(
-        self, parts: list[Collected], cells: Longs, lacking: Longs, inside: Longs, above: Floats
+        self, parts: list[Collected], cells: Longs, middle: Longs, is_wanted: Ints, above: Floats
     ) -> tuple[Floats, Floats, Array]:
-        """Each cell's two middle values, and whether all of its window was collected."""
-        kept = Collected._make(map(np.concatenate, zip(*parts, strict=True)))
+        """Each cell's two middle values, and whether all of their bins was collected."""
+        marks = is_wanted.reshape(-1).astype(bool)
+        picks = [np.flatnonzero(marks.take(part.bins)) for part in parts]
+        kept = Collected._make(
+            np.concatenate([array[some] for array, some in zip(arrays, picks, strict=True)])
+            for arrays in zip(*parts, strict=True)
+        )
+        _, lacking, weight = middle.T
         left, middles = np.zeros(len(self.medians), np.int64), np.zeros((len(self.medians), 2))
         left[cells], middles[cells, 1] = lacking, above
-        find_middles(kept, np.argsort(kept.values), left, middles)
-        return middles[cells, 0], middles[cells, 1], lacking - left[cells] == 2 * inside
+        find_middles(kept, is_wanted.shape[1], np.argsort(kept.values), left, middles)
+        return middles[cells, 0], middles[cells, 1], lacking - left[cells] == 2 * weight
 
-    def _zoom(self, cells: Longs, bins: Ints, lacking: Longs) -> None:
+    def _zoom(self, cells: Longs, place: Longs, bins: Longs) -> None:
         """Look next in the bin that holds the median."""
-        place = (2 * bins.cumsum(axis=1) >= lacking[:, None]).argmax(axis=1)
-        lows, weight = self.lows[cells], bins[np.arange(len(cells)), place]
+        lows, weight = self.lows[cells], bins[cells, place]
         width = (self.highs[cells] - lows) / bins.shape[1]
         self._aim(cells, lows + (place + 0.5) * width, 0.501 * width)
         self.expected[cells] = weight
@@ -259,7 +292,7 @@ class _Search:
     def _follow(self, cells: Longs, edges: Floats, short: Floats) -> None:
         """Look next where the weight that is `short` should lie. After misses, look wider."""
         density, unit, size = self.density[cells], self.finder.mean_weight, np.abs(short)
-        reach = (0.5 * size + 3 * np.sqrt(size * unit) + 5 * unit) / density
+        reach = (size + 3 * np.sqrt(size * unit) + 5 * unit) / density
         reach = np.maximum(reach, 1.5 * self.spacing[cells]) * 3 ** self.misses[cells] ** 2
         self.misses[cells] += 1
         self._aim(cells, edges + short / density, reach)

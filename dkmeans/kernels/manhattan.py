@@ -1,16 +1,15 @@
-"""Nearest centres by Manhattan distance, and the counts that locate each cluster's medians."""
+"""Nearest centres by Manhattan distance."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dkmeans.kernels.arrays import Floats, Index, Ints, Longs, Singles
+from dkmeans.kernels.arrays import Floats, Index, Ints, Singles
 from dkmeans.kernels.distances import summed_gaps
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.panels import pack
-from dkmeans.kernels.rows import Rows, widen
-from dkmeans.kernels.sums import add_into, peel
-from dkmeans.kernels.target import LANES, TILE
+from dkmeans.kernels.rows import Rows
+from dkmeans.kernels.target import TILE
 from dkmeans.kernels.vectors import (
     absolute,
     bitmask,
@@ -24,7 +23,6 @@ from dkmeans.kernels.vectors import (
     minimum,
     store,
     store_first,
-    total,
     where,
 )
 
@@ -48,18 +46,39 @@ def _exact(rows: Rows, row: Index, centers: Centers, center: Index, stack: Float
     return distance
 
 
+class Scratch(NamedTuple):
+    tile: Singles
+    scores: Singles
+    stack: Floats
+
+
+@kernel
+def pick_doubtful(labels: Ints, margins: Singles, drifts: Singles, picks: Ints) -> int:
+    """Take each cluster's drift from its rows' margins, and list the rows that have none left."""
+    n_picks = 0
+    for row in range(len(margins)):
+        margins[row] = left = margins[row] * np.float32(1 - 2.0**-22) - item(drifts, labels[row])
+        picks[np.uint64(n_picks)] = row
+        n_picks += not left > 0
+    return n_picks
+
+
 @kernel
 def nearest_centers(
-    rows: Rows, centers: Centers, tile: Singles, scores: Singles, stack: Floats, labels: Ints
+    rows: Rows, picks: Ints, centers: Centers, scratch: Scratch, labels: Ints, margins: Singles
 ) -> None:
     """Label rows in float32, a tile at a time, and in float64 where rounding leaves a doubt.
+
+    With no `picks`, every row is labelled. A row's margin is at most how much further its second
+    nearest centre is; that array may be empty.
 
     |x - c| = x + c - 2 min(x, c), which takes two operations where a difference takes three.
     """
     n_columns, points = rows.n_columns, centers.points
     slack = 4 * (n_columns + 4) * 2.0**-24
-    for start in range(0, rows.n_rows, TILE):
-        pack(rows, start, labels[:0], centers.origin, centers.factors, tile)
+    (tile, scores, stack), n_rows = scratch, len(picks) or rows.n_rows
+    for start in range(0, n_rows, TILE):
+        pack(rows, start, picks, centers.origin, centers.factors, tile)
         best = second = full(-np.inf, np.float32, TILE)
         found = full(0, np.int32, TILE)
         for first in range(0, len(points), AT_ONCE):
@@ -83,112 +102,30 @@ def nearest_centers(
             column = load(tile, j * TILE, TILE)
             sums, sizes = sums + column, sizes + absolute(column)
         bar = best - ((absolute(sums * 0.5 - best) + sizes) * (3 * slack) + 2.0**-100)
-        store_first(labels, start, found, min(TILE, rows.n_rows - start))
-        close = ~bitmask(second < bar) & lanes_before(rows.n_rows, start)
+        count, margin = min(TILE, n_rows - start), (bar - second) * max(2 - 16 * slack, 0)
+        if len(picks):
+            store(tile, 0, margin)
+            for i in range(count):
+                row = np.uint64(item(picks, start + i))
+                labels[row], margins[row] = lane(found, i), item(tile, i)
+        else:
+            store_first(labels, start, found, count)
+            if len(margins):
+                store_first(margins, start, margin, count)
+        close = ~bitmask(second < bar) & lanes_before(n_rows, start)
         while close:
             i = lowest_one(close)
             close &= close - 1
             least, limit = np.inf, lane(bar, i)
+            at = np.int64(item(picks, start + i)) if len(picks) else start + i
             for center in range(len(centers.exact)):
                 if not item(scores, center * TILE + i) < limit:
-                    distance = _exact(rows, start + i, centers, center, stack)
+                    distance = _exact(rows, at, centers, center, stack)
                     if distance < least:
-                        least, labels[start + i] = distance, center
+                        least, labels[at] = distance, center
 
 
 @kernel
 def manhattan_to(rows: Rows, centers: Centers, labels: Ints, stack: Floats, out: Floats) -> None:
     for row in range(rows.n_rows):
         out[row] = _exact(rows, row, centers, np.int64(labels[row]), stack)
-
-
-class Windows(NamedTuple):
-    """An open interval for each cell: one column of one cluster. Columns are padded."""
-
-    lows: Floats
-    highs: Floats
-    is_open: Ints  # For each cluster: whether any of its cells is wanted.
-    bins_per_unit: Floats
-    collects: Ints
-
-
-class Counts(NamedTuple):
-    """What lies in and around each window, by weight."""
-
-    weights: Longs  # Of each cluster.
-    below: Longs
-    at_low: Longs
-    bins: Longs  # (cells, bins)
-    extremes: Floats  # (cells, 2): the least value inside, and minus the greatest.
-    next_above: Floats
-    cost: Longs  # Two digits.
-
-
-class Collected(NamedTuple):
-    cells: Ints
-    values: Floats
-    weights: Longs
-
-
-@kernel
-def count_windows(
-    rows: Rows, labels: Ints, weights: Longs, centers: Centers, cost_units: Floats,
-    windows: Windows, counts: Counts, kept: Collected, n_kept: int,
-) -> int:  # fmt: skip
-    """Add rows to the counts, and to `kept` while it has room. Returns how many it holds."""
-    width, n_bins = len(centers.factors), counts.bins.shape[1]
-    high_digits = low_digits = full(0, np.int64, LANES)
-    for row in range(rows.n_rows):
-        cluster = np.uint64(labels[row])
-        weight = weights[row] if len(weights) else 1
-        if not (windows.is_open[cluster] and weight):
-            continue
-        counts.weights[cluster] += weight
-        each = full(weight, np.int64, LANES)
-        for j in range(0, rows.n_columns, LANES):
-            at = np.int64(cluster) * width + j
-            values = widen(rows, row * rows.n_columns + j)
-            low, high = load(windows.lows, at, LANES), load(windows.highs, at, LANES)
-            add_into(counts.below, at, where(values < low, each, 0))
-            add_into(counts.at_low, at, where(values == low, each, 0))
-            above = load(counts.next_above, at, LANES)
-            store(counts.next_above, at, where(values < high, above, minimum(values, above)))
-            if len(cost_units):
-                gap = (values - load(centers.exact, at, LANES)) * load(centers.factors, j, LANES)
-                digit, rest = peel(absolute(gap) * weight, cost_units[0])
-                high_digits, low_digits = (
-                    high_digits + digit,
-                    low_digits + peel(rest, cost_units[1])[0],
-                )
-            inside = bitmask((values > low) & (values < high))
-            while inside:
-                i = lowest_one(inside)
-                inside &= inside - 1
-                cell, value = np.uint64(at + i), lane(values, i)
-                place = (value - item(windows.lows, cell)) * item(windows.bins_per_unit, cell)
-                counts.bins[cell, np.uint64(min(place, n_bins - 1))] += weight
-                counts.extremes[cell, 0] = min(counts.extremes[cell, 0], value)
-                counts.extremes[cell, 1] = min(counts.extremes[cell, 1], -value)
-                if item(windows.collects, cell) and n_kept < len(kept.cells):
-                    slot = np.uint64(n_kept)
-                    kept.cells[slot], kept.values[slot], kept.weights[slot] = cell, value, weight
-                    n_kept += 1
-    counts.cost[0] += total(high_digits)
-    counts.cost[1] += total(low_digits)
-    return n_kept
-
-
-@kernel
-def find_middles(kept: Collected, order: Longs, lacking: Longs, middles: Floats) -> None:
-    """Go up through each cell's values, taking twice their weights from what it is `lacking`.
-
-    `middles[cell]` gets the value that brings that to zero, and the one that takes it below.
-    """
-    for i in order:
-        cell = kept.cells[i]
-        before = lacking[cell]
-        lacking[cell] = after = before - 2 * kept.weights[i]
-        if before > 0 >= after:
-            middles[cell, 0] = kept.values[i]
-        if before >= 0 > after:
-            middles[cell, 1] = kept.values[i]

@@ -41,7 +41,7 @@ def _riffled(vectors: Any) -> Any:
 
 @inline
 def _moved(rows: Rows, order: Ints, place: Index, j: Index, origin: Vec, factors: Vec) -> Vec:
-    row = min(order[np.uint64(place)] if len(order) else place, rows.n_rows - 1)
+    row = min(item(order, min(place, len(order) - 1)) if len(order) else place, rows.n_rows - 1)
     return (widen(rows, row * rows.n_columns + j) - origin) * factors
 
 
