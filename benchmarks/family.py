@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from benchmarks import sets
 from benchmarks.measure import best_time, excess, figure, header, isolated, mean_ratio, row, times
@@ -198,13 +199,16 @@ def dbscan():
         (("blobs", 1_000_000, 3), 0.2, "dbscan"),
         (("retina_rgb",), 2.5, "dbscan"),
         (("lognormal6", 1_000_000, 4), 0.2, "dbscan"),
-        (("blobs", 500_000, 5), 0.8, "dbscan"),
+        (("blobs", 100_000, 5), 0.8, "dbscan"),
         (("blobs", 50_000, 64), 9, "scikit-learn"),
         (("patches8x8", 50_000), 0.03, "scikit-learn"),
         (("normal", 50_000, 64), 8, "scikit-learn"),
     ]:
         (ours, found), (theirs, expected) = side_by_side(_dbscan, peer, case, eps)
         differs = "" if found == expected else f" (peer: {expected[0]:,} and {expected[1]:,})"
+        if differs:  # SciPy's tree settles who is right.
+            rows = rows_of(*case).astype(np.float64)
+            assert found[0] == (KDTree(rows).query(rows, [10], workers=-1)[0] <= eps).sum()
         yield row(
             title(case),
             f"{eps:.3g}",
