@@ -19,6 +19,7 @@ from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.tiles import Tile, Tiles, read_window, row_bytes
 from dkmeans.blocks import Block, Memo, Needs, Shelf
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs
+from dkmeans.kernels.neighbours import meet
 from dkmeans.kernels.trees import route
 
 _CACHED_TILE, _SPILLED_TILE, _LARGEST_TILE = 2**21, 2**23, 2**26  # Bytes.
@@ -88,6 +89,7 @@ class Density(Method):
     min_samples: int
     metric: str = "euclidean"
     doing, takes_means = "Cutting space into tiles", True
+    kernels = (meet,)
 
     def n_seeds(self, n_rows: int) -> int:
         return 1
@@ -135,8 +137,17 @@ class Density(Method):
         reach = min(eps * scale, 1e150) ** (1 if self.metric == "manhattan" else 2)
         factors = tuple((space.factors[: space.n_columns] / space.unit * scale).tolist())
         is_manhattan, is_weighted = self.metric == "manhattan", scene.ledger.weights is not None
+        origin = tuple(space.origin[: space.n_columns].tolist())
         return Tiles(
-            shelf, dtype, factors, reach, is_manhattan, self.min_samples, is_weighted, window
+            shelf,
+            dtype,
+            origin,
+            factors,
+            reach,
+            is_manhattan,
+            self.min_samples,
+            is_weighted,
+            window,
         )
 
     def steps(self, scene: Scene, seed: int, state: State) -> Iterator[State]:

@@ -8,18 +8,17 @@ import numpy as np
 from dkmeans.algorithms import landmarks
 from dkmeans.algorithms.distinct import first_distinct
 from dkmeans.algorithms.draws import WorstDistinct
+from dkmeans.algorithms.linkage import tree_of
 from dkmeans.algorithms.method import Method, Scene, State, ended
 from dkmeans.algorithms.nearest import Assigning, Nearest
-from dkmeans.algorithms.pairs import Pairs, by_row
+from dkmeans.algorithms.pairs import Pairs
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.tally import Tally
 from dkmeans.blocks import Needs
 from dkmeans.kernels.arrays import Floats, Ints, padded
-from dkmeans.kernels.panels import SIDE
 
 EXACT_ROWS, MICRO_CLUSTERS = 10_000, 2000
 _FOR_FAR_ROWS = 16  # One micro-cluster in this many is for rows that the sample does not serve.
-_ROWS_AT_ONCE = 8 * SIDE
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,11 @@ class Hierarchy(Method):
         if "leaf_means" not in state:
             state = _micro_clusters(scene, state["landmarks"])
             yield state
-        state = state | {"tree": self._tree(scene, state["leaf_means"], state["leaf_weights"])}
+        leaves, pairs = (
+            (state["leaf_means"], state["leaf_weights"]),
+            Pairs(scene.space, self.metric),
+        )
+        state = state | {"tree": tree_of(*leaves, pairs, self.linkage, scene.host)}
         groups, centers = cut(state, self.n_clusters, self.distance_threshold)
         yield ended("exact" if is_exact else "micro_clusters", centers, groups=groups, **state)
 
@@ -83,37 +86,6 @@ class Hierarchy(Method):
         )
         both = np.concatenate([centers, far.rows])
         return both[first_distinct(both, both[:0], scene.space.factors, count)]
-
-    def _tree(self, scene: Scene, means: Floats, weights: Floats) -> Floats:
-        pairs, n = Pairs(scene.space, self.metric), len(means)
-        if n < 2:
-            return np.zeros((0, 4))
-        is_plain = self.linkage in ("single", "complete") or (weights == 1).all()
-        distances, panels = np.empty(n * (n - 1) // 2 if is_plain else (n, n)), pairs.panels(means)
-
-        def measure(first: int) -> None:
-            start, count = first * is_plain, min(_ROWS_AT_ONCE, n - first)
-            ours = panels[first // SIDE : (first + _ROWS_AT_ONCE) // SIDE]
-            some = by_row(pairs.table(ours, panels[start // SIDE :], np.float64), count, n - start)
-            if not is_plain:
-                distances[first : first + count] = some
-            for i in range(first, first + count * is_plain):  # SciPy takes the upper triangle.
-                distances[i * (2 * n - i - 1) // 2 :][: n - i - 1] = some[
-                    i - first, i - first + 1 :
-                ]
-
-        scene.host.on_threads(measure, range(0, n, _ROWS_AT_ONCE))
-        if is_plain:
-            from scipy.cluster.hierarchy import linkage
-
-            tree: Floats = linkage(distances, self.linkage)
-        else:
-            tree = _weighted_tree(distances, weights, self.linkage == "ward")
-        heights = tree[:, 2]
-        tree[:, 2] = (
-            pairs.distances(heights) if self.metric == "cosine" else heights / scene.space.unit
-        )
-        return tree
 
 
 def _rows_as_leaves(scene: Scene) -> State:
@@ -139,47 +111,6 @@ def _micro_clusters(scene: Scene, centers: Floats) -> State:
         "leaf_squares": ledger.unscaled(clusters.about_means),
     }
     return {name: values[clusters.weights > 0] for name, values in leaves.items()}
-
-
-def _weighted_tree(distances: Floats, weights: Floats, is_ward: bool) -> Floats:
-    """Ward's or average linkage, by a chain of nearest neighbours (Murtagh 1983).
-
-    Distances are updated in place, by Lance and Williams' formula.
-    """
-    n, scale = len(weights), weights.max()
-    weights = np.maximum(weights / scale, 1e-100)
-    for i in range(n if is_ward else 0):
-        distances[i] *= distances[i] * (2 * weights[i] * weights / (weights[i] + weights))
-    np.fill_diagonal(distances, np.inf)
-    merges: list[tuple[int, int, float]] = []
-    chain, gone = [0], np.zeros(n)
-    while len(merges) < n - 1:
-        a = chain[-1]
-        b = int((distances[a] + gone).argmin())
-        if len(chain) == 1 or distances[a, chain[-2]] > distances[a, b]:
-            chain.append(b)
-            continue
-        b, height = chain[-2], distances[a, chain[-2]]
-        others, both = weights * is_ward, weights[a] + weights[b]
-        summed = (weights[a] + others) * distances[a] + (weights[b] + others) * distances[b]
-        distances[b] = distances[:, b] = np.maximum(
-            (summed - others * height) / (both + others), height
-        )
-        weights[b], gone[a] = both, np.inf
-        merges.append((a, b, height))
-        chain = chain[:-2] or [b]
-    nodes, sizes, tree = list(range(n)), [1] * n, []
-    for a, b, height in sorted(merges, key=lambda merge: merge[2]):
-        sizes[b] += sizes[a]
-        tree.append(
-            (
-                *sorted((nodes[a], nodes[b])),
-                (height * scale) ** 0.5 if is_ward else height,
-                sizes[b],
-            )
-        )
-        nodes[b] = n + len(tree) - 1
-    return np.array(tree)
 
 
 def cut(leaves: State, n_clusters: int, threshold: float | None) -> tuple[Ints, Floats]:

@@ -20,6 +20,7 @@ from dkmeans.blocks import Block, Memo, Needs
 from dkmeans.errors import EmptyClusterError
 from dkmeans.kernels.arrays import Array, Floats, round_up
 from dkmeans.kernels.target import LANES
+from dkmeans.kernels.windows import count_windows
 
 _MOST_MEDOIDS = 512
 _ON_THE_SAMPLE = 50  # Iterations.
@@ -53,6 +54,7 @@ class Medians(Method):
     max_iter: int
     tol: float
     empty: str
+    kernels = (count_windows,)
 
     def n_seeds(self, n_rows: int) -> int:
         return self.n_clusters

@@ -20,6 +20,7 @@ from dkmeans.algorithms.survey import refuse_faults
 from dkmeans.blocks import Block, Needs
 from dkmeans.errors import InputError, SettingsError
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs
+from dkmeans.kernels.swaps import swap_medoids
 
 MAX_PAM_ROWS = 100_000
 # The most rows for PAM by default, and the rows in a sample. A Python function is slow.
@@ -111,6 +112,7 @@ class Medoids(Method):
     clara_size: int | None
     metric: Any = "euclidean"
     doing = "Swapping medoids"
+    kernels = (swap_medoids,)
 
     def n_seeds(self, n_rows: int) -> int:
         return self.n_clusters

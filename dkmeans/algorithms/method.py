@@ -45,6 +45,7 @@ class Method(ABC):
     """A subclass is a dataclass, whose fields are settings of the same names."""
 
     doing: ClassVar[str] = "Finding a start"  # Until a state has a history.
+    kernels: ClassVar[tuple[Any, ...]] = ()  # Some of its own, which every fit compiles.
     takes_means: ClassVar[bool] = False  # Whether its `centers` only stand in for the means.
 
     @abstractmethod

@@ -21,7 +21,7 @@ from dkmeans.algorithms.space import Space
 from dkmeans.blocks import Needs
 from dkmeans.errors import InputError, SettingsError
 from dkmeans.kernels.arrays import Array, Floats
-from dkmeans.kernels.gaussians import DIAGONAL, FULL, RUN, TIED
+from dkmeans.kernels.gaussians import DIAGONAL, FULL, RUN, TIED, add_moments
 
 _LEAST_WEIGHT = 10 * np.finfo(float).eps  # Keeps a component with no rows from dividing by zero.
 # Of each variance. Added where a covariance is singular but for rounding, as large values make it.
@@ -45,6 +45,7 @@ class Mixture(Method):
     reg_covar: float
     weights_init: Any
     precisions_init: Any
+    kernels = (add_moments,)
 
     @property
     def form(self) -> int:

@@ -4,6 +4,8 @@ A tile meets each neighbour's tree in turn, and so sees a halo of eps without ev
 Each step leaves its result on the shelf, and is not done again.
 """
 
+import itertools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from dkmeans.algorithms.regroup import read_parts
 from dkmeans.blocks import Shelf
+from dkmeans.kernels import sieve
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, aligned, padded, round_up
 from dkmeans.kernels.neighbours import (
     ADOPT,
@@ -45,13 +48,14 @@ class Tile(NamedTuple):
 
 def row_bytes(n_columns: int) -> int:
     """Of a tree."""
-    return 8 * n_columns + 2 * round_up(n_columns, LANES) + 32
+    return 8 * n_columns + 2 * round_up(n_columns, LANES) + 4 * sieve.n_words(n_columns) + 32
 
 
 @dataclass(frozen=True)
 class Tiles:
     shelf: Shelf
     dtype: str
+    origin: tuple[float, ...]
     factors: tuple[float, ...]
     reach: float
     is_manhattan: bool
@@ -62,16 +66,20 @@ class Tiles:
     def _views(self, tile: Tile, stored: Floats | None = None) -> tuple[Floats, Tree, Ints]:
         """The array that holds a tree, the tree, and the place of each of its rows in the tile."""
         n, n_columns = tile.n_leaves, len(self.factors)
-        width = round_up(n_columns, LANES)
-        a = n * SIDE * n_columns
-        b = a + 4 * n * width
-        c, d, end = b + n * SIDE, b + 2 * n * SIDE, b + 5 * n * SIDE // 2
-        stored = aligned((end,), np.float64) if stored is None else stored
-        tree = Tree(
-            stored[:a].reshape(n, n_columns, SIDE), stored[a:b].reshape(2 * n, 2, width),
-            stored[b:c], stored[c:d].view(np.int64), _NONE, _NONE, _NONE, _NONE,
-        )  # fmt: skip
-        return stored, tree, stored[d:].view(np.int32)
+        words = 0 if self.is_manhattan else sieve.n_words(n_columns)
+        layout = [
+            ((n, n_columns, SIDE), "f8"), ((2 * n, 2, round_up(n_columns, LANES)), "f8"),
+            ((n * SIDE,), "f8"), ((n * SIDE,), "i8"), ((n, words, SIDE), "i4"), ((n * SIDE,), "i4"),
+        ]  # fmt: skip
+        starts = [
+            0,
+            *itertools.accumulate(math.prod(shape) * int(kind[1]) for shape, kind in layout),
+        ]
+        stored = aligned((starts[-1] // 8,), np.float64) if stored is None else stored
+        points, boxes, weights, numbers, codes, order = (
+            np.ndarray(*form, stored, start) for form, start in zip(layout, starts, strict=False)
+        )
+        return stored, Tree(points, boxes, weights, numbers, codes, *[_NONE] * 4), order
 
     def _tree(self, tile: Tile) -> tuple[Tree, Ints]:
         return self._views(tile, self.shelf.get(f"tree-{tile.number}", np.float64))[1:]
@@ -82,7 +90,7 @@ class Tiles:
         n = 2 * len(tree.points)
         cores, alike, borders = stored[: 3 * n].reshape(3, n)
         ids, mates = stored[3 * n :].reshape(2, -1)
-        return Tree(*tree[:4], cores, ids, mates, alike), borders
+        return Tree(*tree[:5], cores, ids, mates, alike), borders
 
     def _sets(self, tile: Tile) -> tuple[Tree, Ints]:
         return self._with_sets(self._tree(tile)[0], self.shelf.get(f"sets-{tile.number}", np.int32))
@@ -109,6 +117,8 @@ class Tiles:
             grow(as_rows(points), points, keys, spans, order, tree.boxes)
             ones = padded(np.ones(n_columns))
             pack(as_rows(points), 0, order, 0 * ones, ones, tree.points)
+            if tree.codes.size:
+                sieve.encode(tree.points, factors * self.origin, self.reach**0.5, tree.codes)
             numbers.take(order, out=tree.numbers, mode="clip")
             tree.weights[:] = order < tile.n_rows
             if self.is_weighted:  # Rounded up, so that every row counts for something.

@@ -3,9 +3,9 @@
 import ctypes
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dkmeans.errors import BudgetError
 from dkmeans.kernels.assign import assign
@@ -16,6 +16,11 @@ _COMPILER_BYTES = 96 * 2**20
 _ARROW_BYTES = 24 * 2**20  # Its readers' code, and what its allocator keeps.
 _PANDAS_BYTES = 64 * 2**20  # Arrow imports it, once it converts an array.
 _DEFAULT_SHARE = 0.6
+
+
+def compiler_bytes(kernels: Iterable[Any]) -> int:
+    """What compiling these will take, beyond what a budget expects for k-means' own."""
+    return _COMPILER_BYTES * (any(map(needs_compiling, kernels)) and not needs_compiling(assign))
 
 
 class Budget(NamedTuple):

@@ -4,14 +4,14 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dkmeans.blocks import Needs
-from dkmeans.engine.memory import UNMEASURED, Budget, Room, return_freed_memory
+from dkmeans.engine.memory import UNMEASURED, Budget, Room, compiler_bytes, return_freed_memory
 from dkmeans.engine.plan import BLOCK_BYTES, Worker, useful_threads
 from dkmeans.engine.staging import Lines, Stash, evaluate, of_bands
 from dkmeans.engine.threads import default_threads, map_on_threads
@@ -94,6 +94,10 @@ class Site(ExitStack):
     def spend(self, size: float) -> None:
         """Count memory that this process holds until the job ends."""
         self._room = self.room.less(size)
+
+    def expect_kernels(self, kernels: Iterable[Any]) -> None:
+        """Leave room for the compiler, if it has yet to see any of these."""
+        self.spend(compiler_bytes(kernels))
 
     def worker(self, n_rows: int, needs: Needs, reads: bool, reserved: float) -> Worker:
         """This process as a worker, with no more threads than the job can use."""

@@ -96,7 +96,7 @@ def _label_every_row(job: Job, run: "Run", model: Model) -> tuple["RowWriter", i
 
     whole = job.settled.whole
     writer = run.store.row_writer(grid_of(whole))
-    engine = every_row(job.site, model, whole, job.listener, "Writing labels")
+    engine = every_row(job.site, model, whole, job.listener, "Labelling")
     engine.fold(Recording(model.labeller, labelling_of(model), whole.screen, writer))
     return writer, not job.settled.is_loaded
 

@@ -118,7 +118,7 @@ class Loop:
         assert best is not None
         if self._has_labels or not (sinks := self._sinks()):
             return
-        self._tell("Writing labels", self.engine.n_rows)
+        self._tell("Labelling", self.engine.n_rows)
         state = self._last  # Its grouping is the one that the memos hold.
         if state is None:
             state = self.method.algorithm.start(padded(best.centers))

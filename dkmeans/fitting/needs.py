@@ -34,6 +34,15 @@ def pass_needs(
     )
 
 
+def either(first: Needs, second: Needs) -> Needs:
+    """Enough for passes of both kinds."""
+    return first._replace(
+        partial=max(first.partial, second.partial),
+        shared=max(first.shared, second.shared),
+        work_per_row=max(first.work_per_row, second.work_per_row),
+    )
+
+
 def assign_nanoseconds(n_columns: int, n_clusters: int) -> float:
     """A rough time for one row, to judge whether threads and tasks are worth their cost."""
     return 1 + n_columns / 10 + n_clusters * (code_words(n_columns) + 4) / 100

@@ -9,7 +9,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from dkmeans.kernels.target import HAS_PAIR_DOT, WIDTH
+
 I32, I64 = ir.IntType(32), ir.IntType(64)
+_PAIR_DOT = "llvm.x86.avx512.pmaddw.d.512" if WIDTH == 16 else "llvm.x86.avx2.pmadd.wd"
 
 
 class Vector(types.Type):
@@ -86,6 +89,24 @@ class Emitter:
         """Call one of LLVM's lane-wise float functions."""
         kind = vectors[0].type
         return self.call(f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *vectors)
+
+    def add_pair_dots(self, so_far: Any, first: Any, second: Any) -> Any:
+        """Add to each 32-bit lane the dot product of two others, as pairs of int16 values."""
+        b, lanes = self.ir, so_far.type.count
+        if not HAS_PAIR_DOT:
+            half = so_far.type([16] * lanes)
+            lows = [b.ashr(b.shl(words, half), half) for words in (first, second)]
+            highs = [b.ashr(words, half) for words in (first, second)]
+            return b.add(b.add(so_far, b.mul(*lows)), b.mul(*highs))
+        shorts, sums = ir.VectorType(ir.IntType(16), 2 * WIDTH), []
+        for start in range(0, lanes, WIDTH):
+            old, *both = (
+                self.shuffle(v, v, range(start, start + WIDTH)) for v in (so_far, first, second)
+            )
+            # LLVM fuses these two into one VNNI instruction where the CPU has it.
+            dots = self.call(_PAIR_DOT, old.type, *(b.bitcast(words, shorts) for words in both))
+            sums.append(b.add(old, dots))
+        return self.join(sums)
 
     def pick(self, comparison: str, first: Any, second: Any) -> Any:
         """The lane-wise minimum or maximum; `second` where either is NaN."""

@@ -117,12 +117,12 @@ def nearest_centers(
             i = lowest_one(close)
             close &= close - 1
             least, limit = np.inf, lane(bar, i)
-            at = np.int64(item(picks, start + i)) if len(picks) else start + i
+            place = np.int64(item(picks, start + i)) if len(picks) else start + i
             for center in range(len(centers.exact)):
                 if not item(scores, center * TILE + i) < limit:
-                    distance = _exact(rows, at, centers, center, stack)
+                    distance = _exact(rows, place, centers, center, stack)
                     if distance < least:
-                        least, labels[at] = distance, center
+                        least, labels[place] = distance, center
 
 
 @kernel

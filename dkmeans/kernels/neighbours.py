@@ -11,6 +11,7 @@ import numpy as np
 from dkmeans.kernels.arrays import Floats, Index, Ints, Longs
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.panels import SIDE, WHOLE_SIDE, four_sums, term
+from dkmeans.kernels.sieve import may_reach
 from dkmeans.kernels.target import LANES
 from dkmeans.kernels.vectors import (
     bitmask,
@@ -34,6 +35,7 @@ class Tree(NamedTuple):
     boxes: Floats
     weights: Floats  # Whole numbers, so that their sums have no order.
     numbers: Longs
+    codes: Ints  # (leaves, words, SIDE), for the sieve.
     cores: Ints  # A mask for each node.
     ids: Ints  # Each core row's set.
     mates: Ints  # For each row, the mask of those in its leaf that are known to share its set.
@@ -91,6 +93,11 @@ def _measure(a: Tree, x: Index, b: Tree, y: Index, asking: int, meeting: Meeting
     """Fill in `sums` and `masks` for the asking rows of leaf x. Returns those that have a hit."""
     n_columns, width = a.points.shape[1], a.boxes.shape[2]
     leaf, other, reach = x - len(a.points), y - len(b.points), meeting.reach
+    if a.codes.shape[1]:
+        wanted = WHOLE_SIDE if meeting.job == COUNT else np.int64(item(b.cores, y))
+        asking &= may_reach(a.codes, leaf, b.codes, other, wanted)
+        if not asking:
+            return 0
     to_box = full(0, np.float64, SIDE)
     for j in range(n_columns):
         column = load(a.points, (leaf * n_columns + j) * SIDE, SIDE)

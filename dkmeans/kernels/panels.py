@@ -19,6 +19,7 @@ from dkmeans.kernels.vectors import (
     load,
     lowest_one,
     minimum,
+    muladd,
     narrowed_for,
     sqrt,
     store,
@@ -76,22 +77,28 @@ def term(gap: Vec, is_manhattan: Any) -> Vec:
 
 
 @inline
+def _added(so_far: Vec, gap: Vec, is_manhattan: Any, is_fused: Any) -> Vec:
+    return muladd(gap, gap, so_far) if is_fused else so_far + term(gap, is_manhattan)
+
+
+@inline
 def _four(
     points: Floats, panel: Index, lanes: Any, others: Floats, other: Index, reach: float,
-    is_manhattan: Any,
+    is_manhattan: Any, is_fused: Any,
 ) -> Any:  # fmt: skip
     size = points.shape[1] * SIDE
     ours, theirs = panel * size, other * size
     a = b = c = d = full(0, np.float64, SIDE)
     for start in range(0, size, _BETWEEN_LOOKS * SIDE):
-        if start and bitmask(minimum(minimum(a, b), minimum(c, d)) > reach) == WHOLE_SIDE:
+        is_looked_at = start and not is_fused
+        if is_looked_at and bitmask(minimum(minimum(a, b), minimum(c, d)) > reach) == WHOLE_SIDE:
             break
         for at in range(start, min(start + _BETWEEN_LOOKS * SIDE, size), SIDE):
             column = load(others, theirs + at, SIDE)
-            a += term(column - item(points, ours + at + lanes[0]), is_manhattan)
-            b += term(column - item(points, ours + at + lanes[1]), is_manhattan)
-            c += term(column - item(points, ours + at + lanes[2]), is_manhattan)
-            d += term(column - item(points, ours + at + lanes[3]), is_manhattan)
+            a = _added(a, column - item(points, ours + at + lanes[0]), is_manhattan, is_fused)
+            b = _added(b, column - item(points, ours + at + lanes[1]), is_manhattan, is_fused)
+            c = _added(c, column - item(points, ours + at + lanes[2]), is_manhattan, is_fused)
+            d = _added(d, column - item(points, ours + at + lanes[3]), is_manhattan, is_fused)
     return a, b, c, d
 
 
@@ -105,8 +112,8 @@ def four_sums(
     Columns are added in order, until every sum is past `reach`.
     """
     if is_manhattan:
-        return _four(points, panel, lanes, others, other, reach, np.bool_(True))
-    return _four(points, panel, lanes, others, other, reach, np.bool_(False))
+        return _four(points, panel, lanes, others, other, reach, np.bool_(True), np.bool_(False))
+    return _four(points, panel, lanes, others, other, reach, np.bool_(False), np.bool_(False))
 
 
 @kernel
@@ -118,7 +125,11 @@ def panel_distances(
         for other in range(len(others)):
             for i in range(0, SIDE, 4):
                 lanes = i, i + 1, i + 2, i + 3
-                sums = four_sums(points, panel, lanes, others, other, np.inf, is_manhattan)
+                no, yes = np.bool_(False), np.bool_(True)
+                if is_manhattan:
+                    sums = _four(points, panel, lanes, others, other, np.inf, yes, no)
+                else:  # No threshold hangs on these sums' last bits.
+                    sums = _four(points, panel, lanes, others, other, np.inf, no, yes)
                 at = ((other * len(points) + panel) * SIDE + i) * SIDE
                 for n in range(4):
                     found = narrowed_for(sums[n], out)

@@ -19,7 +19,6 @@ _SHORT_WORDS = (2, 3, 4) if WIDTH == 16 else (2, 3)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(I32, WIDTH)
 _REGISTERS = range(TILE // WIDTH)
-_PAIR_DOT = "llvm.x86.avx512.pmaddw.d.512" if WIDTH == 16 else "llvm.x86.avx2.pmadd.wd"
 
 
 def _transpose_fours(e: Emitter, vectors: list[Any]) -> list[Any]:
@@ -145,10 +144,8 @@ class _Scorer:
 
     def _multiply(self, so_far: Any, row: Any, weight: Any, paired: bool) -> Any:
         e, b = self.e, self.e.ir
-        if paired:  # LLVM fuses these two into one VNNI instruction where the CPU has it.
-            shorts = ir.VectorType(ir.IntType(16), 2 * WIDTH)
-            pairs = e.call(_PAIR_DOT, _INTS, b.bitcast(row, shorts), b.bitcast(weight, shorts))
-            return b.add(so_far, pairs)
+        if paired:
+            return e.add_pair_dots(so_far, row, weight)
         return e.math("fmuladd", b.bitcast(row, _FLOATS), b.bitcast(weight, _FLOATS), so_far)
 
     def _next_slot(self) -> None:

@@ -82,9 +82,9 @@ def _by_cluster(rows: Rows, labels: Ints, weights: Longs, is_open: Ints, work: W
         ends[cluster], start = start, start + ends[cluster]
     for i in range(n_counted):
         row = item(work.hits, i)
-        cluster = np.uint64(item(labels, row))
-        work.order[np.uint64(ends[cluster])] = row
-        ends[cluster] += 1
+        own = np.uint64(item(labels, row))
+        work.order[np.uint64(ends[own])] = row
+        ends[own] += 1
         if rows.n_columns > LANES:
             prefetch_row(rows, row)
 

@@ -1,58 +1,23 @@
 """Input of eight times the budget, from files to labels, in real processes."""
 
-import os
-import re
-from contextlib import ExitStack
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
-from distributed import Client
 
 import dkmeans
-from tests.conftest import start_cluster
-from tests.engine.test_memory import fit_and_peak, linux_only
+from tests.engine.budgets import BUDGET, linux_only, ways
 from tests.helpers import blobs
 
-BUDGET = 500_000_000
 pytestmark = [linux_only, pytest.mark.slow]
 
 
-def peak_here():
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def on(usual):
+    return pytest.mark.parametrize("within_budget", ways(usual), indirect=True)
 
 
-def on(usual, other):
-    """scripts/soak runs both."""
-    ways = [usual, other] if "DKMEANS_SOAK" in os.environ else [usual]
-    return pytest.mark.parametrize("within_budget", ways, indirect=True)
-
-
-@pytest.fixture
-def within_budget(request):
-    """Runs a command, and checks the peak memory of it and of any workers."""
-    dkmeans.KMeans(2, metric="cosine", missing="skip").fit(blobs(99, 20, 2))  # Compile first.
-    with ExitStack() as stack:
-        options = ["--memory-limit", BUDGET]
-        if request.param == "workers":
-            cluster = stack.enter_context(start_cluster(n_workers=2, threads_per_worker=1))
-            options += ["--scheduler", cluster.scheduler_address]
-
-        def run(command, *arguments):
-            facts, peak = fit_and_peak(*arguments, *options, command=command)
-            assert peak < BUDGET
-            if request.param == "workers":
-                with Client(cluster) as client:
-                    assert max(client.run(peak_here).values()) < BUDGET
-            return facts
-
-        yield run
-
-
-@on("workers", "threads")
+@on("workers")
 def test_embeddings_to_a_table_of_ids_and_clusters(within_budget, tmp_path):
     rows, ids = blobs(330_000, 384, 8).astype("f4"), [f"doc-{i}" for i in range(330_000)]
     lists = pa.ListArray.from_arrays(np.arange(0, rows.size + 1, 384), rows.ravel())
@@ -69,7 +34,7 @@ def test_embeddings_to_a_table_of_ids_and_clusters(within_budget, tmp_path):
     np.testing.assert_array_equal(written["cluster"], np.tile(dkmeans.load(run).predict(rows), 8))
 
 
-@on("threads", "workers")
+@on("threads")
 def test_an_image_with_a_border_to_a_map(within_budget, tmp_path):
     strip = blobs(512 * 8192, 8, 6).astype("f4").T.reshape(8, 512, 8192)
     strip[:, :, :100] = strip[:, :, -100:] = -9999

@@ -1,6 +1,5 @@
 """Budgets, and the peak memory of real processes."""
 
-import json
 import os
 import re
 import subprocess
@@ -13,39 +12,12 @@ import zarr
 from dkmeans import BudgetError, KMeans
 from dkmeans.engine import memory
 from tests.conftest import start_cluster
+from tests.engine.budgets import MEASURED, fit_and_peak, linux_only, repeated_zarr
 from tests.helpers import blobs, to_zarr
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-# VmHWM, since getrusage's peak carries over from the parent.
-MEASURED = """
-import atexit, re, sys
-peak = lambda: re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
-atexit.register(lambda: print(peak(), file=sys.stderr))
-from dkmeans.cli import main
-main()
-"""
 
-
-def fit_and_peak(*arguments, command="fit"):
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURED, command, *map(str, arguments), "--json"],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout), 1024 * int(done.stderr.split()[-1])
-
-
-def repeated_zarr(path, n_chunks):
-    """An array of 32 MB chunks that are links to one file."""
-    array = zarr.create_array(
-        path, shape=(n_chunks * 125_000, 64), chunks=(125_000, 64), dtype="f4"
-    )
-    array[:125_000] = blobs(125_000, 64, 16)
-    for chunk in range(1, n_chunks):
-        (path / f"c/{chunk}").mkdir()
-        (path / f"c/{chunk}/0").hardlink_to(path / "c/0/0")
-    return path
+def of_32_mb_chunks(path, n_chunks):
+    return repeated_zarr(path, blobs(125_000, 64, 16).astype("f4"), n_chunks)
 
 
 @linux_only
@@ -54,7 +26,7 @@ def test_8_gb_fits_in_1_gb_and_in_no_more_than_a_tenth_of_it_does(tmp_path):
     peaks = []
     for n_chunks in (25, 250):
         path, run = (
-            repeated_zarr(tmp_path / f"{n_chunks}.zarr", n_chunks),
+            of_32_mb_chunks(tmp_path / f"{n_chunks}.zarr", n_chunks),
             tmp_path / f"run{n_chunks}.zarr",
         )
         facts, peak = fit_and_peak(path, "-k", 16, "-o", run, "--memory-limit", "1GB")
@@ -70,7 +42,7 @@ def test_8_gb_fits_in_1_gb_and_in_no_more_than_a_tenth_of_it_does(tmp_path):
 def test_workers_of_1_gb_are_not_restarted(tmp_path, n_workers, n_chunks):
     from distributed import Client
 
-    path = repeated_zarr(tmp_path / "x.zarr", n_chunks)
+    path = of_32_mb_chunks(tmp_path / "x.zarr", n_chunks)
     with (
         start_cluster(n_workers=n_workers, threads_per_worker=1, memory_limit="1GB") as cluster,
         Client(cluster) as client,

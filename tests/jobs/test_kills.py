@@ -1,4 +1,4 @@
-"""kill -9 at seeded random moments, then the same command. scripts/soak makes 200 such kills."""
+"""kill -9 at seeded random moments, then the same command. scripts/soak makes 50 of each kind."""
 
 import multiprocessing
 import os
@@ -25,6 +25,12 @@ COMMANDS = {
     " --max-no-improvement 9999 -o {}/run.zarr",
     "sweep": "choose-k x.zarr --k-max 4 --n-refs 20 -o {}/run.zarr",
     "labels": "run job.yaml --set out={}",
+    "kmedians": "fit x.zarr -k 9 --method kmedians --init random --max-iter 9 -o {}/run.zarr",
+    "kmedoids": "fit x.zarr -k 9 --method kmedoids -o {}/run.zarr",
+    "mixture": "fit x.zarr -k 9 --method mixture --max-iter 9 --tol 0 -o {}/run.zarr",
+    "dbscan": "fit x.zarr --method dbscan --eps 0.03 -o {}/run.zarr",
+    "spectral": "fit x.zarr -k 9 --method spectral -o {}/run.zarr",
+    "agglomerative": "fit x.zarr -k 9 --method agglomerative -o {}/run.zarr",
 }
 JOB = """values: {out: x}
 input: x.zarr

@@ -5,10 +5,13 @@ import math
 import mmap
 import multiprocessing
 import os
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
 
 from dkmeans import KMeans, MiniBatchKMeans
 from tests.helpers import blobs
@@ -70,3 +73,43 @@ def fit_fenced():
 def test_no_kernel_runs_past_an_array():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(fit_fenced).result() == 20
+
+
+def fit_others_fenced():
+    import dkmeans
+
+    models = [
+        dkmeans.KMedians(3, max_iter=3),
+        dkmeans.KMedoids(3),
+        *(
+            dkmeans.GaussianMixture(3, covariance_type=form, max_iter=2)
+            for form in ("full", "diag")
+        ),
+        dkmeans.DBSCAN(5),
+        dkmeans.SpectralClustering(3, n_landmarks=50),
+        dkmeans.AgglomerativeClustering(3, linkage="single"),
+    ]
+    shapes = (3, 1), (33, 3), (700, 17), (130, 70)
+    inputs = [blobs(*shape, 3, spread=30).astype("f4") for shape in shapes]
+    expected = [[m.set_params(n_threads=1).fit_predict(x) for m in models] for x in inputs]
+    for name, module in list(sys.modules.items()):
+        if name.startswith("dkmeans.") and "aligned" in vars(module):
+            module.aligned = fenced
+    np.zeros = np.empty = lambda shape, dtype=float, order="C": fenced(shape, dtype)
+    for given, labels in zip(inputs, expected, strict=True):
+        (rows := fenced(given.shape, "f4"))[:] = given
+        for model, before in zip(models, labels, strict=True):
+            assert adjusted_rand_score(before, model.fit_predict(rows)) == 1, (model, rows.shape)
+    # In every vector form, long rows are sieved to the same neighbours.
+    rows = blobs(900, 33, 1)
+    cores = np.flatnonzero((cdist(rows, rows) <= 5.5).sum(axis=1) >= 5)
+    assert 100 < len(cores) < 800
+    return np.array_equal(dkmeans.DBSCAN(5.5).fit(rows).core_sample_indices_, cores)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs mprotect")
+def test_nor_does_one_of_the_other_methods():
+    if os.environ.get("NUMBA_CPU_FEATURES", "").endswith(("vnni", "512dq")):
+        pytest.skip("the other forms cover these kernels, which take long to compile")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(fit_others_fenced).result()

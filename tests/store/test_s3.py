@@ -101,3 +101,9 @@ def test_a_run_resumes_and_is_replaced(bucket, files):
             KMeans(2, checkpoint=output, overwrite=True).fit(path)
     with pytest.raises(StoreError, match="not a dkmeans run"):
         KMeans(2, checkpoint=path, overwrite=True).fit(ROWS)
+
+
+def test_dbscan_keeps_its_tiles_in_a_run_there(bucket, files):
+    model = dkmeans.DBSCAN(0.5, checkpoint=f"{bucket}/run.zarr").fit(ROWS)
+    np.testing.assert_array_equal(model.labels_, dkmeans.DBSCAN(0.5).fit_predict(ROWS))
+    assert not [name for name in files.find(bucket) if "shelves" in name]
