@@ -31,6 +31,12 @@ SUITES = {
     "dbscan": "family.dbscan",
     "spectral": "family.spectral",
     "agglomerative": "family.agglomerative",
+    "shapes": "wide.shapes",
+    "calls": "wide.calls",
+    "sources": "wide.sources",
+    "commands": "wide.commands",
+    "growth": "wide.growth",
+    "threads": "threads.table",
     "small": "small.table",
 }
 PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"

@@ -92,14 +92,18 @@ def _weighted_merges(distances: Floats, weights: Floats, is_ward: bool) -> list[
 
 def _numbered(merges: Iterable[_Merge]) -> Floats:
     """The merges by height, each of which makes a node with the next number."""
-    from scipy.cluster.hierarchy import DisjointSet
-
     ordered = sorted(merges, key=lambda merge: merge[2])
-    nodes, tree = list(range(len(ordered) + 1)), []
-    sets = DisjointSet(nodes)
-    for node, (a, b, height) in enumerate(ordered, len(nodes)):
-        children = sorted((nodes[sets[a]], nodes[sets[b]]))
-        sets.merge(a, b)
-        nodes[sets[a]] = node
-        tree.append((*children, height, sets.subset_size(a)))
+    above, sizes, tree = list(range(2 * len(ordered) + 1)), [1] * (len(ordered) + 1), []
+
+    def top(node: int) -> int:  # SciPy's DisjointSet takes longer than all the distances.
+        while above[node] != node:
+            above[node] = above[above[node]]
+            node = above[node]
+        return node
+
+    for a, b, height in ordered:
+        a, b = sorted((top(a), top(b)))
+        above[a] = above[b] = len(sizes)
+        sizes.append(sizes[a] + sizes[b])
+        tree.append((a, b, height, sizes[-1]))
     return np.array(tree, np.float64)

@@ -24,10 +24,17 @@ class Pairs(NamedTuple):
         pack(as_rows(np.ascontiguousarray(rows)), 0, IN_ORDER, space.origin, space.factors, out)
         return out
 
-    def table(self, points: Floats, others: Floats, dtype: type[np.floating]) -> Array:
-        """Distances between two sets of panels, as (other panel, row, lane), in some unit."""
+    def table(
+        self, points: Floats, others: Floats, dtype: type[np.floating], start: int = 0
+    ) -> Array:
+        """Distances between two sets of panels, as (other panel, row, lane), in some unit.
+
+        The rows before panel `start` are left unset.
+        """
         out = np.empty((len(others), len(points) * SIDE, SIDE), dtype)
-        panel_distances(points, others, self.metric == "manhattan", self.metric == "euclidean", out)
+        panel_distances(
+            points, others, start, self.metric == "manhattan", self.metric == "euclidean", out
+        )
         return out
 
     def nearest(

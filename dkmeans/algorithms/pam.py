@@ -17,6 +17,7 @@ _AHEAD = 4  # Strips that are made at once, when they cannot all be kept.
 WORKING_BYTES = 2 * _AHEAD * _STRIP_BYTES
 _FREE_PAIRS = 2**20  # As much work as any fit may spend on more starts.
 _MOST_STARTS = 200
+_LONG_ROW = 96  # Columns.
 
 
 def in_turn(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -27,7 +28,7 @@ class Matrix:
     """Distances from all rows to some, a strip at a time. Strips are kept while there is room."""
 
     def __init__(
-        self, n_rows: int, to_rows: Callable[[Longs], Singles], mapper: Mapper, room: float
+        self, n_rows: int, to_rows: Callable[..., Singles], mapper: Mapper, room: float
     ) -> None:
         self.n_rows, self.to_rows, self._mapper = n_rows, to_rows, mapper
         self.step = SIDE * max(_STRIP_BYTES // (4 * SIDE * n_rows), 1)
@@ -35,24 +36,50 @@ class Matrix:
         self._n_kept = int(min(max(room, 0) / (4 * self.step * n_rows), len(self.firsts)))
         self._kept: list[Singles] = []
 
+    def _places(self, first: int) -> Longs:
+        return np.arange(first, min(first + self.step, self.n_rows))
+
     def _strip(self, first: int) -> Singles:
-        return self.to_rows(np.arange(first, min(first + self.step, self.n_rows)))
+        return self.to_rows(self._places(first))
+
+    def _first_strips(self, firsts: range) -> list[Singles]:
+        return self._mapper(self._strip, firsts)
 
     def strips(self) -> Iterator[tuple[int, Singles]]:
-        self._kept = self._kept or self._mapper(self._strip, self.firsts[: self._n_kept])
+        self._kept = self._kept or self._first_strips(self.firsts[: self._n_kept])
         yield from zip(self.firsts, self._kept, strict=False)
         for at in range(self._n_kept, len(self.firsts), _AHEAD):
             firsts = self.firsts[at : at + _AHEAD]
             yield from zip(firsts, self._mapper(self._strip, firsts), strict=True)
 
 
+class _OfLongRows(Matrix):
+    """Each pair that is kept is measured once, since a copy costs less."""
+
+    def _first_strips(self, firsts: range) -> list[Singles]:
+        def lower(first: int) -> Singles:
+            return self.to_rows(self._places(first), first // SIDE)
+
+        def mirror(number: int) -> None:
+            ours, own = blocks[number], firsts[number] // SIDE
+            for first, earlier in zip(firsts[:number], blocks, strict=False):
+                theirs = earlier[:, own : own + len(ours)]
+                ours[:, first // SIDE :][:, : len(earlier)] = theirs.transpose(1, 0, 3, 2)
+
+        strips = self._mapper(lower, firsts)
+        blocks = [strip.reshape(len(strip), -1, SIDE, SIDE) for strip in strips]
+        self._mapper(mirror, range(len(firsts)))
+        return strips
+
+
 def matrix_of(pairs: Pairs, rows: Array, mapper: Mapper, room: float = math.inf) -> Matrix:
     points = pairs.panels(rows)
 
-    def to_rows(places: Longs) -> Singles:
-        return pairs.table(points, pairs.panels(rows[places]), np.float32)
+    def to_rows(places: Longs, start: int = 0) -> Singles:
+        return pairs.table(points, pairs.panels(rows[places]), np.float32, start)
 
-    return Matrix(len(rows), to_rows, mapper, room)
+    kind = _OfLongRows if rows.shape[1] >= _LONG_ROW else Matrix
+    return kind(len(rows), to_rows, mapper, room)
 
 
 def given_matrix(distances: Singles) -> Matrix:

@@ -16,21 +16,22 @@ from dkmeans.cli.options import (
     FIELDS,
     READING,
     Command,
+    applying_options,
     cluster_options,
     json_option,
+    keep_option,
+    overwrite_option,
     setting_options,
     settings_from,
     start_from,
     sweep_from,
 )
-from dkmeans.cli.progress import progress
-from dkmeans.cli.workers import cluster_for, take_cluster
+from dkmeans.cli.workers import take_cluster, working
 from dkmeans.fitting.family_settings import METHODS
 from dkmeans.fitting.settings import Settings
 
-_truth_option = click.option(
-    "--truth", metavar="COLUMN|PATH", help="A known class for each row, to compare with."
-)
+_TRUTH = "A known class for each row, to compare with."
+_LABELS = "For the labels: a .parquet, .csv, .tif or .zarr path."
 _inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 
 
@@ -55,7 +56,9 @@ def _fit_options(*left_out: str) -> Callable[[Command], Command]:
             ),
             setting_options(*(name for name in FIELDS if name not in left_out)),
             click.option("--weight", metavar="COLUMN|PATH", help="A weight for each row."),
-            _truth_option,
+            click.option("--truth", metavar="COLUMN|PATH", help=_TRUTH),
+            click.option("--labels", metavar="PATH", help=f"{_LABELS} The run has them too."),
+            keep_option,
             cluster_options,
             json_option,
         ]
@@ -67,7 +70,7 @@ def _fit_options(*left_out: str) -> Callable[[Command], Command]:
 
 
 def _fit(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
-    others = {name: values.pop(name) for name in ("weight", "truth")}
+    others = {name: values.pop(name) for name in ("weight", "truth", "labels", "keep")}
     cluster, asked = take_cluster(values), sweep_from(values)
     usual, features = start_from(values)
     settings = settings_from(values, usual)
@@ -80,7 +83,7 @@ def _fit(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
 @main.command("fit")
 @_fit_options()
 def fit_command(**values: Any) -> None:
-    """Cluster the rows of zarr, Parquet, CSV, .npy, HDF5 or NetCDF files, by path or URL.
+    """Cluster the rows of zarr, Parquet, CSV, .npy, HDF5, NetCDF or image files, by path or URL.
 
     Run the same command again to resume an unfinished run. With -k auto, k is chosen first, as by
     choose-k.
@@ -101,7 +104,7 @@ def choose_k(**values: Any) -> None:
 @main.command()
 @click.argument("run")
 @_output_option("The HTML file to write.")
-@_truth_option
+@click.option("--truth", metavar="PATH", help=f"{_TRUTH} For a column, give it to fit.")
 @click.option("--overwrite", is_flag=True, help="Replace a file that is not one of our reports.")
 def report(run: str, output: str, truth: str | None, overwrite: bool) -> None:
     """Draw a RUN, and its choice of k, in one HTML file."""
@@ -112,7 +115,9 @@ def report(run: str, output: str, truth: str | None, overwrite: bool) -> None:
 
 
 @contextmanager
-def _applying(run: str, values: dict[str, Any]) -> Iterator[tuple[Any, Settings, Any]]:
+def _applying(
+    run: str, inputs: tuple[str, ...], values: dict[str, Any]
+) -> Iterator[tuple[Any, Settings, Any]]:
     """A run's model, settings that read rows as its fit did, and the command as a caller."""
     from dkmeans.fitting.apply import settings_of
     from dkmeans.fitting.outputs import Caller
@@ -121,37 +126,40 @@ def _applying(run: str, values: dict[str, Any]) -> Iterator[tuple[Any, Settings,
     cluster, reader = take_cluster(values), open_run(run)
     model = stored_model(reader)
     settings = settings_from(values, settings_of(model).model_dump(exclude_unset=True))
-    with cluster_for(settings, cluster), progress() as listener:
+    with working(inputs, settings, cluster) as listener:
         yield model, settings, Caller(listener, [reader.root], owns_process=True)
 
 
 @main.command()
 @click.argument("run")
 @_inputs
-@_output_option("For the labels: a .parquet, .csv or .zarr path.")
+@_output_option(_LABELS)
+@keep_option
 @click.option("--distance", is_flag=True, help="Add each row's distance to its centre.")
 @click.option("-k", "cut_at", type=int, help="Cut an agglomerative run's tree at this k.")
-@setting_options("overwrite", *READING)
-@cluster_options
+@applying_options
 @json_option
 def predict(
     run: str,
     inputs: tuple[str, ...],
     output: str,
     distance: bool,
+    keep: list[str],
     cut_at: int | None,
     as_json: bool,
     **values: Any,
 ) -> None:
     """Label rows with the clusters of a finished RUN, beside their ids."""
-    from dkmeans.fitting.outputs import write_labels
+    from dkmeans.fitting.outputs import Extras, write_labels
 
-    with _applying(run, values) as (model, settings, caller):
+    with _applying(run, inputs, values) as (model, settings, caller):
         if cut_at is not None:
             from dkmeans.fitting.hierarchy import cut_again
 
             model = cut_again(model, cut_at, None)
-        sizes, n_rows = write_labels(model, inputs, output, settings, distance, caller)
+        sizes, n_rows = write_labels(
+            model, inputs, output, settings, Extras(distance, keep), caller
+        )
     facts = {"k": len(sizes), "rows": n_rows, "sizes": sizes.tolist(), "output": output}
     facts["skipped_rows"] = n_rows - int(sizes.sum())
     summary.show(facts, as_json, summary.predict_lines(facts))
@@ -162,14 +170,13 @@ def predict(
 @_inputs
 @_output_option("A .parquet or .csv path.")
 @click.option("-n", "--count", default=5, show_default=True, help="Rows for each centre.")
-@setting_options("overwrite", *READING)
-@cluster_options
+@applying_options
 def nearest(run: str, inputs: tuple[str, ...], output: str, count: int, **values: Any) -> None:
     """List the rows that are nearest each centre of a finished RUN."""
     from dkmeans.fitting.tables import nearest_rows, table_output
     from dkmeans.sources.files import list_files
 
-    with _applying(run, values) as (model, settings, caller):
+    with _applying(run, inputs, values) as (model, settings, caller):
         spared = [*caller.spared, *(file.named for file in list_files(inputs))]
         write = table_output(output, spared, settings.overwrite)
         write(nearest_rows(model, inputs, count, settings, caller))
@@ -179,7 +186,7 @@ def nearest(run: str, inputs: tuple[str, ...], output: str, count: int, **values
 @main.command()
 @click.argument("run")
 @_output_option("A .parquet or .csv path.")
-@setting_options("overwrite")
+@overwrite_option
 def centers(run: str, output: str, overwrite: bool) -> None:
     """Write the centres of a finished RUN as a table."""
     from dkmeans.fitting.stored import open_run, stored_model
@@ -200,7 +207,7 @@ def k_distance(inputs: tuple[str, ...], as_json: bool, **values: Any) -> None:
     from dkmeans.fitting.neighbours import k_distances
 
     cluster, settings = take_cluster(values), settings_from(values | {"method": "dbscan"})
-    with cluster_for(settings, cluster), progress() as listener:
+    with working(inputs, settings, cluster) as listener:
         distances = k_distances(list(inputs), settings, listener).tolist()
     summary.show({"distances": distances}, as_json, summary.k_distance_lines(distances))
 
@@ -232,7 +239,7 @@ def run_command(
         facts = runner.dry_run(plan)
         summary.show(facts, as_json, summary.dry_run_lines(facts))
         return
-    with cluster_for(plan.settings, cluster), progress() as listener:
+    with working(plan.inputs, plan.settings, cluster) as listener:
         facts = runner.run_job(plan, listener)
     summary.show(facts, as_json, summary.job_lines(facts))
 

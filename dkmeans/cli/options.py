@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.csv_settings import CsvSettings
 from dkmeans.fitting.family_settings import METHODS, METRICS
-from dkmeans.fitting.settings import APPLYING, START_NAMES, Settings, validate
+from dkmeans.fitting.settings import APPLYING, AS_FITTED, START_NAMES, Settings, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -74,7 +74,7 @@ def _choices(annotation: Any) -> tuple[str, ...]:
     return tuple(choice for part in get_args(annotation) for choice in _choices(part))
 
 
-def _option(name: str) -> Callable[[Command], Command]:
+def _option(name: str, **more: Any) -> Callable[[Command], Command]:
     field = FIELDS[name]
     details: dict[str, Any] = {"help": field.description, "show_default": True}
     if field.default is not None:
@@ -82,7 +82,7 @@ def _option(name: str) -> Callable[[Command], Command]:
     if choices := _choices(field.annotation):
         details["type"] = click.Choice(choices)
     flags = _FLAGS.get(name, (f"--{name.replace('_', '-')}",))
-    return click.option(*flags, name, **details | _EXTRAS.get(name, {}))
+    return click.option(*flags, name, **details | _EXTRAS.get(name, {}) | more)
 
 
 def setting_options(*names: str) -> Callable[[Command], Command]:
@@ -92,6 +92,14 @@ def setting_options(*names: str) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def applying_options(command: Command) -> Command:
+    """Those of a command that reads rows as a run's fit did."""
+    for name in reversed(READING):
+        as_fitted = {"show_default": "as in the fit"} if name in AS_FITTED else {}
+        command = _option(name, **as_fitted)(command)
+    return overwrite_option(cluster_options(command))
 
 
 def cluster_options(command: Command) -> Command:
@@ -105,6 +113,11 @@ def cluster_options(command: Command) -> Command:
     return workers(scheduler(cluster(command)))
 
 
+overwrite_option = _option("overwrite", help="Replace a file that is not an earlier such output.")
+keep_option = click.option(
+    "--keep", metavar="A,B,...|all", multiple=True, callback=lambda _c, _p, lists: names_in(lists),
+    help="The input's columns to write beside the labels.",
+)  # fmt: skip
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on stdout."
 )
@@ -127,12 +140,17 @@ def sweep_from(values: dict[str, Any]) -> SweepSettings | None:
     return None
 
 
+def names_in(lists: Iterable[str]) -> list[str]:
+    """A name with a comma goes in quotes."""
+    return [cell.strip() for line in csv.reader(lists) for cell in line]
+
+
 def _read_lists(values: dict[str, Any]) -> None:
     own = {name: values.pop(name) for name in CsvSettings.model_fields if name in values}
     if given := {name: value for name, value in own.items() if _is_given(name)}:
         values["csv"] = validate(CsvSettings, **given)
-    for name in values.keys() & {"columns", "exclude"}:  # A name with a comma goes in quotes.
-        values[name] = [cell.strip() for line in csv.reader(values[name]) for cell in line] or None
+    for name in values.keys() & {"columns", "exclude"}:
+        values[name] = names_in(values[name]) or None
     if re.fullmatch(r"-?\d+", values.get("feature_dim") or ""):
         values["feature_dim"] = int(values["feature_dim"])
     if values.get("feature_weights"):

@@ -1,15 +1,16 @@
 """Progress on stderr: a bar on a terminal, and plain lines elsewhere."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import click
-
 from dkmeans.fitting.events import Advanced, Began, Event, Iterated, Listener
 
-_SECONDS_BETWEEN_LINES = 1.0
+_SECONDS_BETWEEN_LINES, _LONGEST_SILENCE = 1.0, 10.0
+_FREQUENT = ("Pass", "Pool", "Finding start")
+_COMPILING = "Compiling kernels for this CPU. They are kept, so this wait comes once."
 
 
 class _Step:
@@ -37,38 +38,60 @@ class _Step:
         return ", ".join(parts)
 
 
-def _lines() -> Listener:
-    step, printed = _Step(), 0.0
+@contextmanager
+def _lines() -> Iterator[Listener]:
+    step, printed, iterated, ended = _Step(), time.monotonic(), 0.0, threading.Event()
+
+    def say(text: str) -> None:
+        nonlocal printed
+        printed = time.monotonic()
+        print(f"{time.strftime('%F %T')} {text}", file=stream, flush=True)
 
     def listen(event: Event) -> None:
-        nonlocal printed
+        nonlocal iterated
         step.note(event)
-        if isinstance(event, Began) and not event.name.startswith(
-            ("Pass", "Pool", "Finding start")
-        ):
-            click.echo(f"{time.strftime('%F %T')} {event.name}", err=True)
-        pause = _SECONDS_BETWEEN_LINES * (1 if isinstance(event, Iterated) else 10)
-        if (
-            not isinstance(event, Began)
-            and time.monotonic()
-            - (printed if isinstance(event, Iterated) else max(printed, step.since))
-            >= pause
-        ):
-            printed = time.monotonic()
-            click.echo(f"{time.strftime('%F %T')} {step.began.name}: {step.figures()}", err=True)
+        if isinstance(event, Began) and not event.name.startswith(_FREQUENT):
+            say(event.name)
+        if isinstance(event, Iterated) and time.monotonic() - iterated >= _SECONDS_BETWEEN_LINES:
+            iterated = time.monotonic()
+            say(f"{step.began.name}: {step.figures()}")
 
-    return listen
+    def break_silence() -> None:
+        while not ended.wait(printed + _LONGEST_SILENCE - time.monotonic()):
+            if (now := time.monotonic()) - printed >= _LONGEST_SILENCE:
+                figures = step.figures() if step.done else f"{now - step.since:,.0f} s so far"
+                say(f"{step.began.name}: {figures}")
+
+    stream = sys.stderr
+    threading.Thread(target=break_silence, daemon=True).start()
+    try:
+        yield listen
+    finally:
+        ended.set()
 
 
 @contextmanager
 def progress() -> Iterator[Listener]:
-    if not sys.stderr.isatty():
-        yield _lines()
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
+    from dkmeans.fitting.compiling import on_first_compile
 
-    columns = TextColumn("{task.description}"), BarColumn(20), TextColumn("{task.fields[figures]}")
+    with (
+        _bar() if sys.stderr.isatty() else _lines() as listener,
+        on_first_compile(lambda: print(_COMPILING, file=sys.stderr, flush=True)),
+    ):
+        yield listener
+
+
+@contextmanager
+def _bar() -> Iterator[Listener]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(20),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[figures]}"),
+    )
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         step, task = _Step(), bar.add_task("Starting", total=None, figures="")
 

@@ -60,8 +60,10 @@ def column_lines(facts: dict[str, Any]) -> Iterator[str]:
         listed = [_printable(n) + f" ({count} values)" * (count > 1) for n, count in names.items()]
         yield f"Columns used: {_some(listed)}"
     if facts["set_aside"]:
-        listed = [f"{_printable(name)} ({why})" for name, why in facts["set_aside"].items()]
-        yield f"Set aside: {_some(listed)}"
+        by_reason: dict[str, list[str]] = {}
+        for name, why in facts["set_aside"].items():
+            by_reason.setdefault(why, []).append(_printable(name))
+        yield "Set aside: " + "; ".join(f"{_some(some)} ({why})" for why, some in by_reason.items())
 
 
 def _skipped_lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -136,13 +138,15 @@ def fit_lines(facts: dict[str, Any]) -> Iterator[str]:
     if "adjusted_rand" in facts:
         yield f"Adjusted Rand index against the known classes: {facts['adjusted_rand']:.4f}"
     yield f"Results: {facts['output']} (centers, sizes, labels)"
+    yield from (f"{name.capitalize()}: {path}" for name, path in facts["outputs"].items())
 
 
 def job_lines(facts: dict[str, Any]) -> Iterator[str]:
     if facts["start"]:
         yield f"Started from {facts['start']}"
+    if facts["unmatched"]:
+        yield f"Started afresh: no finished run before this one matches {facts['unmatched']}"
     yield from fit_lines(facts)
-    yield from (f"{name.capitalize()}: {path}" for name, path in facts["outputs"].items())
     if facts["drifted"]:
         yield f"DRIFT: these clusters moved too far: {_some(list(map(str, facts['drifted'])))}"
 
@@ -152,6 +156,8 @@ def dry_run_lines(facts: dict[str, Any]) -> Iterator[str]:
     yield "Reads, at most: " + ", ".join(f"{count} {why}" for why, count in facts["reads"].items())
     if facts["start"]:
         yield f"Would start from {facts['start']}"
+    if facts["unmatched"]:
+        yield f"Would start afresh: no finished run before this one matches {facts['unmatched']}"
     yield from (f"Would write {name}: {path}" for name, path in facts["outputs"].items())
 
 

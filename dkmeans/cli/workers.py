@@ -1,10 +1,13 @@
-"""Join or start the cluster that the options ask for."""
+"""Show a command's progress, on the cluster that its options ask for."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
 
+from dkmeans.cli.progress import progress
+from dkmeans.fitting.events import Began, Listener
 from dkmeans.fitting.settings import Settings
 
 CLUSTER_OPTIONS = ("workers", "scheduler", "cluster")
@@ -18,15 +21,30 @@ def take_cluster(values: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def cluster_for(settings: Settings, given: dict[str, Any]) -> AbstractContextManager[None]:
-    if not given:
-        return nullcontext()
+def _spec(settings: Settings, given: dict[str, Any]) -> Any:
     from dkmeans.jobs.cluster_file import ClusterFile, read_cluster_file
-    from dkmeans.jobs.clusters import running
 
     if "cluster" in given:
-        return running(read_cluster_file(given["cluster"]))
+        return read_cluster_file(given["cluster"])
     if "scheduler" in given:
-        return running(ClusterFile(kind="scheduler", address=given["scheduler"]))
+        return ClusterFile(kind="scheduler", address=given["scheduler"])
     each: dict[str, Any] = {"threads": settings.n_threads, "memory_limit": settings.memory_limit}
-    return running(ClusterFile(kind="local", workers=given["workers"], **each))
+    return ClusterFile(kind="local", workers=given["workers"], **each)
+
+
+@contextmanager
+def working(
+    inputs: Sequence[str], settings: Settings, cluster: dict[str, Any]
+) -> Iterator[Listener]:
+    from dkmeans.sources.files import list_files
+
+    with progress() as listener, ExitStack() as stack:
+        if cluster:
+            spec = _spec(settings, cluster)
+            list_files(list(inputs))  # A wrong path is not worth a wait in a queue.
+            listener(Began(f"{'Joining' if spec.address else 'Starting'} the cluster"))
+            from dkmeans.jobs.clusters import running
+
+            stack.enter_context(running(spec))
+        listener(Began("Opening the input"))
+        yield listener

@@ -96,7 +96,9 @@ class Site(ExitStack):
         self._room = self.room.less(size)
 
     def expect_kernels(self, kernels: Iterable[Any]) -> None:
-        """Leave room for the compiler, if it has yet to see any of these."""
+        """For work that can need much memory however few the rows, and maybe the compiler too."""
+        if self.room.limit == UNMEASURED.limit:
+            self._room = self.budget.room()
         self.spend(compiler_bytes(kernels))
 
     def worker(self, n_rows: int, needs: Needs, reads: bool, reserved: float) -> Worker:

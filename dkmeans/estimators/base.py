@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, dataclass_transform
 
@@ -138,11 +139,20 @@ class Predictor(Estimator):
         return self._per_row(X, "fill", dtype=np.int32)
 
     def write_labels(
-        self, X: Any, path: Location, distance: bool = False, overwrite: bool = False
+        self,
+        X: Any,
+        path: Location,
+        distance: bool = False,
+        overwrite: bool = False,
+        keep: str | Sequence[str] = (),
     ) -> None:
-        """Label `X` into a .parquet, .csv or .zarr path, in order, beside its ids if it has any."""
+        """Label `X` into a .parquet, .csv, .tif or .zarr path, beside its ids if it has any.
+
+        `keep` names more of a table's columns to write, or is "all".
+        """
         settings = self._applying().model_copy(update={"overwrite": overwrite})
-        outputs.write_labels(self._fitted(), X, path, settings, distance)
+        extras = outputs.Extras(distance, [keep] if isinstance(keep, str) else keep)
+        outputs.write_labels(self._fitted(), X, path, settings, extras)
 
     def nearest_rows(self, X: Any, count: int = 1) -> Any:
         """A pandas frame of each cluster's `count` rows that are nearest its centre."""

@@ -17,7 +17,7 @@ from dkmeans.fitting.model import Model
 from dkmeans.fitting.needs import assign_nanoseconds, pass_needs
 from dkmeans.fitting.opening import locating, reading_of, screened
 from dkmeans.fitting.preview import preview_size
-from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.settings import AS_FITTED, Settings
 from dkmeans.kernels.arrays import Array, Ints
 from dkmeans.sources import Lazy, Source, known_of, open_source, open_weights
 from dkmeans.sources.grid import Grid
@@ -43,29 +43,36 @@ def check_width(model: Model, source: Source) -> None:
 
 
 def open_for(
-    model: Model, data: Any, settings: Settings, weights: Any = None, wants_ids: bool = False
+    model: Model,
+    data: Any,
+    settings: Settings,
+    weights: Any = None,
+    keep: tuple[str, ...] | None = None,
 ) -> Source | Lazy:
     """Open rows for the model to label."""
     if model.settings["method"] == "dbscan":
         raise SettingsError(
             "DBSCAN labels only the rows that it was fitted to. Those labels are in its run, and in"
-            " labels_."
+            " labels_. For a table of them, add --labels PATH to its fit."
         )
-    return open_like(model, data, settings, weights, wants_ids)
+    return open_like(model, data, settings, weights, keep)
 
 
 def open_like(
-    model: Model, data: Any, settings: Settings, weights: Any = None, wants_ids: bool = False
+    model: Model,
+    data: Any,
+    settings: Settings,
+    weights: Any = None,
+    keep: tuple[str, ...] | None = None,
 ) -> Source | Lazy:
-    """Open data that must have the model's columns."""
+    """Open data that must have the model's columns. With `keep`, its ids and those are read too."""
     if isinstance(data, Source):  # The fit's own.
         return data
     ours: dict[str, Any] = {"features": model.feature_names, "usual_id": model.id_column}
     ours |= {"metric": "cosine" if model.space.is_spherical else "euclidean"}
     if model.feature_names:  # They settle it, and new rows need not have what was left out.
         ours |= {"columns": None, "exclude": None}
-    if not wants_ids:
-        ours |= {"id_column": None}
+    ours |= {"id_column": None} if keep is None else {"keep": keep}
     opened = open_source(data, reading_of(settings, weights, **ours))
     check_width(model, known_of(opened))
     return opened
@@ -129,8 +136,7 @@ def single_pass_engine(site: Site, model: Model, source: Source, weights: Source
 
 def settings_of(model: Model) -> Settings:
     """Settings that read new rows as the model's own were read."""
-    known = ("missing", "nodata", "feature_dim")
-    return Settings(**{name: model.settings[name] for name in known if name in model.settings})
+    return Settings(**{name: model.settings[name] for name in AS_FITTED if name in model.settings})
 
 
 def glimpse(model: Model, data: Any) -> Array:

@@ -92,7 +92,8 @@ def fit_of(
 
 def _label_every_row(job: Job, run: "Run", model: Model) -> tuple["RowWriter", int]:
     """A pass of its own, which also marks the rows that the fit left out."""
-    from dkmeans.fitting.outputs import Recording, every_row, grid_of
+    from dkmeans.fitting.outputs import Recording, every_row
+    from dkmeans.fitting.sinks import grid_of
 
     whole = job.settled.whole
     writer = run.store.row_writer(grid_of(whole))

@@ -15,8 +15,8 @@ from dkmeans.engine import Stash
 from dkmeans.fitting.host import JobHost
 from dkmeans.fitting.model import Solution
 from dkmeans.fitting.needs import either, pass_needs
-from dkmeans.fitting.outputs import grid_of
 from dkmeans.fitting.preview import Preview, preview_of, preview_size
+from dkmeans.fitting.sinks import grid_of
 from dkmeans.kernels.arrays import padded
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from dkmeans.fitting.events import Began, Iterated, Listener
 from dkmeans.fitting.methods import Method
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.opening import Screened
-from dkmeans.fitting.outputs import grid_of
 from dkmeans.fitting.prepare import Prepared
 from dkmeans.fitting.preview import preview_with
 from dkmeans.fitting.progress import Progress
 from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.sinks import grid_of
 from dkmeans.kernels.arrays import padded
 
 if TYPE_CHECKING:

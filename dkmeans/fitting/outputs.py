@@ -1,30 +1,27 @@
 """Write a model's labels for rows, beside their ids."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dkmeans.algorithms.measure import Labeller
 from dkmeans.blocks import Block, Memo, Stage
 from dkmeans.engine import Budget, Engine, RowFunction, Site
-from dkmeans.errors import InputError, SettingsError
-from dkmeans.fitting.apply import open_for, single_pass_engine, takes_sparse
+from dkmeans.errors import SettingsError
+from dkmeans.fitting.apply import open_for, open_like, single_pass_engine, takes_sparse
 from dkmeans.fitting.events import Advanced, Began, Listener
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.opening import locating, reading_of
 from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.sinks import Wanted, check_form, open_sink
 from dkmeans.kernels.arrays import Array, Ints, Longs
 from dkmeans.sources import Lazy, Source, known_of
-from dkmeans.sources.grid import Grid
 from dkmeans.sources.places import Location, locate
 from dkmeans.sources.screen import Screen
-
-if TYPE_CHECKING:
-    from dkmeans.sources.tables.table import Column
 
 _ROWS_AT_ONCE = 2**18
 
@@ -37,13 +34,14 @@ class Recording:
     fill: Callable[[Block, Ints], None]
     screen: Screen | None
     sink: Stage[tuple[int, dict[str, Any]], Any]
-    ids: Any = None  # It gives the ids of a run of rows, by `read`.
+    beside: dict[str, Any] = field(default_factory=dict)  # As a `Sink` has it.
     has_distances: bool = False
 
     def chunk(self, block: Block, so_far: tuple[Longs, Any] | None, memo: Memo | None) -> Any:
         sizes, written = so_far or (np.zeros(len(self.labeller.centers), np.int64), None)
-        for start in range(0, len(block.rows), _ROWS_AT_ONCE):
-            piece = block.cut(start, start + _ROWS_AT_ONCE)
+        step = _ROWS_AT_ONCE // (1 + len(self.beside) // 4) or 1
+        for start in range(0, len(block.rows), step):
+            piece = block.cut(start, start + step)
             columns = self.columns(piece)
             sizes += np.bincount(columns["labels"] + 1, minlength=len(sizes) + 1)[1:]
             written = self.sink.chunk((piece.first_row, columns), written, None)
@@ -51,9 +49,8 @@ class Recording:
 
     def columns(self, block: Block) -> dict[str, Any]:
         n_rows = len(block.rows)
-        columns = (
-            {"id": self.ids.read(block.first_row, block.first_row + n_rows)} if self.ids else {}
-        )
+        run = block.first_row, block.first_row + n_rows
+        columns = {name: column.read(*run) for name, column in self.beside.items()}
         if not self.has_distances:
             labels = np.empty(n_rows, np.int32)
             RowFunction(self.fill, (), np.int32, 0, self.screen).write(block, labels)
@@ -72,10 +69,6 @@ class Recording:
         return first[0] + second[0], self.sink.combine(first[1], second[1])
 
 
-def grid_of(source: Source) -> Grid:
-    return source.grid or Grid((source.edges[-1],))
-
-
 def every_row(
     site: Site, model: Model, data: Source | Lazy, tell: Listener | None, name: str
 ) -> Engine:
@@ -89,20 +82,34 @@ def every_row(
     return engine
 
 
-def with_ids(model: Model, data: Any, settings: Settings) -> tuple[Source | Lazy, Any]:
-    opened = open_for(model, data, settings, wants_ids=True)
+def kept_names(source: Source, keep: Sequence[str]) -> list[str]:
+    """The columns that go beside the id. "all" is those that have single values."""
+    if not keep:
+        return []
+    if source.table is None:
+        raise SettingsError("Only a table has columns to keep.")
+    from dkmeans.sources.tables.columns import kept_among
+
+    names = kept_among(source.table.owner, source.table.types, keep)
+    return [name for name in names if name != source.table.chosen.id_column]
+
+
+def with_ids(
+    opened: Source | Lazy, settings: Settings, keeps: bool = False
+) -> tuple[Source | Lazy, Any]:
+    """Input from which other columns can be read by row number, and its ids if it has any."""
     table = known_of(opened).table
-    if table is None or table.chosen.id_column is None:
-        return opened, None
-    if isinstance(opened, Lazy):
+    name = table and table.chosen.id_column
+    if isinstance(opened, Lazy) and (name or keeps):
         opened = replace(table.evaluated(reading_of(settings)), screen=opened.template.screen)
-    return opened, known_of(opened).table.column(table.chosen.id_column)
+    return opened, name and known_of(opened).table.column(name)
 
 
-def fields_beside(ids: "Column | None", *others: tuple[str, str]) -> list[tuple[str, Any]]:
-    if ids and ids.name in dict(others):
-        raise SettingsError(f"The id column may not be named {ids.name!r}, as a result's is.")
-    return [*([(ids.name, ids.kind)] if ids else []), *others]
+class Extras(NamedTuple):
+    """What is written beside the labels and the ids."""
+
+    has_distances: bool = False
+    keep: Sequence[str] = ()
 
 
 class Caller(NamedTuple):
@@ -119,100 +126,35 @@ class Caller(NamedTuple):
 A_PROGRAM = Caller()
 
 
+def _fill_stored(stored: Callable[[int, int], Array], block: Block, out: Ints) -> None:
+    out[:] = stored(block.first_row, block.first_row + len(out))
+
+
 def write_labels(
     model: Model,
     data: Any,
     output: Location,
     settings: Settings,
-    has_distances: bool,
+    extras: Extras,
     caller: Caller = A_PROGRAM,
+    stored: Callable[[int, int], Array] | None = None,
 ) -> tuple[Longs, int]:
-    """Label rows into a table or a zarr store. Returns the clusters' sizes, and the row count."""
-    from dkmeans.store.tables import is_table
-
-    target = locate(output)
-    sink = _table_sink if is_table(target) else _zarr_sink
-    opened, ids = with_ids(model, data, settings)
-    ids = ids and (ids if sink is _table_sink else _PlainIds(ids))
-    fill, screen = model.labeller.fill, known_of(opened).screen
+    """Label rows, or copy their `stored` labels. Returns the clusters' sizes, and the row count."""
+    check_form(target := locate(output), extras.has_distances, bool(extras.keep))
+    opened = (open_like if stored else open_for)(model, data, settings, keep=tuple(extras.keep))
+    names = kept_names(known_of(opened), extras.keep)
+    opened, ids = with_ids(opened, settings, bool(names))
+    known = known_of(opened)
+    fill, screen = (
+        (partial(_fill_stored, stored), None) if stored else (model.labeller.fill, known.screen)
+    )
     with caller.site(settings) as site, locating(opened):
         engine = every_row(site, model, opened, caller.tell, "Writing labels")
         site.check_output(target)
-        inputs = [*caller.spared, *known_of(opened).paths]
-        wanted = _Wanted(target, inputs, settings.overwrite, ids, has_distances)
-        with sink(wanted, model, engine) as (writer, publish):
-            sizes, written = engine.fold(
-                Recording(model.labeller, fill, screen, writer, ids, has_distances)
-            )
+        inputs, kept = [*caller.spared, *known.paths], [known.table.column(name) for name in names]
+        wanted = Wanted(target, inputs, settings.overwrite, ids, kept, extras.has_distances)
+        with open_sink(wanted, model, engine) as (writer, beside, publish):
+            stage = Recording(model.labeller, fill, screen, writer, beside, extras.has_distances)
+            sizes, written = engine.fold(stage)
             publish(sizes, written)
     return sizes, engine.n_rows
-
-
-class _Wanted(NamedTuple):
-    path: Path
-    inputs: list[Path]
-    overwrite: bool
-    ids: Any
-    has_distances: bool
-
-
-_Sink = Iterator[tuple[Any, Callable[[Longs, Any], None]]]
-
-
-@contextmanager
-def _table_sink(wanted: _Wanted, model: Model, engine: Engine) -> _Sink:
-    import pyarrow as pa
-
-    from dkmeans.store.tables import TableFile, TableWriter
-
-    fields = fields_beside(
-        wanted.ids, ("cluster", "int32"), *[("distance", "float64")] * wanted.has_distances
-    )
-    file = TableFile(wanted.path, pa.schema(fields))
-    file.check(wanted.inputs, wanted.overwrite)
-    with closing(TableWriter.beside(file)) as writer:
-        yield writer, lambda _, runs: engine.site.call(writer.join, runs)
-
-
-@contextmanager
-def _zarr_sink(wanted: _Wanted, model: Model, engine: Engine) -> _Sink:
-    from dkmeans.fitting.stored import refuse_to_replace
-    from dkmeans.store.records import Entry
-    from dkmeans.store.writer import RunWriter
-
-    more = {"id": wanted.ids.dtype} if wanted.ids else {}
-    more |= {"distance": float} if wanted.has_distances else {}
-    facts = {"kind": "labels", "settings": model.settings, "n_rows": engine.n_rows}
-    facts |= {"feature_names": model.feature_names}
-    with closing(RunWriter(wanted.path, wanted.inputs)) as store:
-        if not wanted.overwrite:
-            refuse_to_replace(store, "labels")
-        store.begin()
-        writer, centers = store.row_writer(grid_of(engine.source), more), model.solution.centers
-        yield (
-            writer,
-            lambda sizes, _: store.publish(
-                Entry(facts, {"centers": centers, "sizes": sizes}), writer
-            ),
-        )
-
-
-@dataclass(frozen=True)
-class _PlainIds:
-    """Ids as zarr can hold them: numbers, or else text."""
-
-    ids: "Column"
-
-    @property
-    def dtype(self) -> Any:
-        is_number = str(self.ids.kind).startswith(("int", "uint", "float", "double"))
-        return self.ids.kind.to_pandas_dtype() if is_number else object
-
-    def read(self, start: int, stop: int) -> Array:
-        from dkmeans.store.tables import printable
-
-        ids = self.ids.read(start, stop)
-        if ids.null_count:
-            row = start + ids.is_null().index(True).as_py()
-            raise InputError(f"Row {row} has no id, which zarr cannot hold. Write Parquet or CSV.")
-        return np.asarray(printable(ids).cast("string") if self.dtype is object else ids)

@@ -13,6 +13,16 @@ from dkmeans.store.records import Entry
 from dkmeans.store.writer import RunWriter
 
 
+def _change(name: str, theirs: Any, ours: Any) -> str:
+    if name != "init":
+        return f"{name}={theirs!r}, not {ours!r}"
+    # Given centres stand as their hash, which would tell nobody anything.
+    old, new = (
+        "given centres" if str(s).startswith("centres ") else f"init={s!r}" for s in (theirs, ours)
+    )
+    return "it began from other centres" if old == new else f"it began from {old}, not {new}"
+
+
 class Run:
     """A run store, held for one job."""
 
@@ -71,7 +81,7 @@ class Run:
         if self._overwrite:
             return False
         changes = [
-            f"{name}={theirs.get(name)!r}, not {settings.get(name)!r}"
+            _change(name, theirs.get(name), settings.get(name))
             for name in settings | theirs
             if theirs.get(name) != settings.get(name)
             and (name != "random_state" or self._has_seed)

@@ -57,6 +57,7 @@ APPLYING = (
     "columns", "exclude", "id_column", "csv", "feature_dim", "missing", "nodata", "absent_chunks",
     "memory_limit", "n_threads",
 )  # fmt: skip
+AS_FITTED = ("missing", "nodata", "feature_dim")  # Those that a model remembers.
 _READING = (*MEASURING, *_NOT_IN_IDENTITY)
 
 

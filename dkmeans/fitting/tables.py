@@ -8,10 +8,12 @@ import numpy as np
 
 from dkmeans.algorithms.typical import Typical, ranks_in_cluster
 from dkmeans.errors import SettingsError
+from dkmeans.fitting.apply import open_for
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.opening import locating
-from dkmeans.fitting.outputs import A_PROGRAM, Caller, every_row, fields_beside, with_ids
+from dkmeans.fitting.outputs import A_PROGRAM, Caller, every_row, with_ids
 from dkmeans.fitting.settings import Settings
+from dkmeans.fitting.sinks import fields_beside
 from dkmeans.sources import known_of
 from dkmeans.sources.places import Location, locate
 
@@ -29,7 +31,7 @@ def nearest_rows(
         raise SettingsError(
             f"The rows for each centre should be from 1 to {most:,}, not {count!r}."
         )
-    opened, ids = with_ids(model, data, settings)
+    opened, ids = with_ids(open_for(model, data, settings, keep=()), settings)
     screen = known_of(opened).screen
     stage = Typical(model.labeller, count, screen and screen.apply)
     with caller.site(settings) as site, locating(opened):
@@ -46,7 +48,7 @@ def nearest_rows(
         columns = (
             dict(zip(grid.dims, np.unravel_index(found.numbers, grid.shape), strict=True)) | columns
         )
-    fields_beside(ids, *((name, "") for name in columns))
+    fields_beside([ids] if ids else [], *((name, "") for name in columns))
     return pa.table(({ids.name: ids.take(found.numbers)} if ids else {}) | columns)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.csv_settings import CsvSettings
@@ -13,17 +13,7 @@ from dkmeans.fitting.family_settings import METHODS, METRICS
 from dkmeans.fitting.settings import START_NAMES, Settings, Validated, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 from dkmeans.jobs.document import Document, Key, Plain, typed
-
-
-class Output(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    run: str = Field(min_length=1, description="The run store.")
-    labels: str | None = Field(default=None, description="A .parquet, .csv or .zarr path.")
-    distance: bool = Field(default=False, description="Add each row's distance to its centre.")
-    centers: str | None = Field(default=None, description="A .parquet or .csv path.")
-    report: str | None = Field(default=None, description="An HTML file.")
-    overwrite: bool = Field(default=False, description="Replace a run of other settings or input.")
+from dkmeans.jobs.outputs import Output
 
 
 class Drift(BaseModel):
@@ -68,7 +58,8 @@ SECTIONS: dict[str, Sequence[str]] = {
 }
 _HOMES = {name: f"{section}.{name}" for section, names in SECTIONS.items() for name in names}
 _HOMES |= {"k": "fit.n_clusters", "seed": "fit.random_state", "id": "prepare.id_column"}
-_NAMES = ("columns", "exclude", "id_column", "run", "labels", "centers", "report")  # Always text.
+_PATHS = ("run", "labels", "centers", "report")
+_NAMES = ("columns", "exclude", "id_column", "keep", *_PATHS)  # Always text.
 
 
 class Plan(NamedTuple):
@@ -97,6 +88,7 @@ def schema() -> dict[str, Any]:
             "memory_limit": ["string", "integer"],
             "columns": ["string", "array"],
             "exclude": ["string", "array"],
+            "keep": ["string", "array"],
             "sample_size": ["string", "integer"],
         }
         if name in loose:  # These take more forms than their stored type.
@@ -137,7 +129,7 @@ def read_job_file(path: Path, assignments: Sequence[str] = ()) -> Plan:
     inputs = inputs if isinstance(inputs, list) else [inputs]
     if not (inputs and all(isinstance(item, str) and item for item in inputs)):
         raise document.error(("input",), "should be a path, or a list of paths.")
-    paths = {name: str(sections["output"][name]) for name in _NAMES if sections["output"].get(name)}
+    paths = {name: str(sections["output"][name]) for name in _PATHS if sections["output"].get(name)}
     resolved = {name: document.resolve(value) for name, value in paths.items()}
     output = _checked(document, Output, sections["output"] | resolved)
 

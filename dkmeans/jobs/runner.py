@@ -1,12 +1,11 @@
 """Run a job: the fit, and then whichever of its outputs are not yet written."""
 
 import glob
-from collections.abc import Callable
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dkmeans.errors import DriftError, SettingsError, StoreError
-from dkmeans.fitting import outputs, tables
 from dkmeans.fitting.describe import describe_input, describe_model
 from dkmeans.fitting.events import Listener
 from dkmeans.fitting.fit import Fit, fit_job
@@ -14,6 +13,7 @@ from dkmeans.fitting.job import Job
 from dkmeans.fitting.settings import Settings
 from dkmeans.fitting.stored import read_start
 from dkmeans.fitting.sweep_settings import SweepSettings
+from dkmeans.jobs.outputs import check_outputs, write_outputs
 from dkmeans.sources.files import matching, natural_order
 from dkmeans.sources.labels import open_labels
 from dkmeans.sources.places import locate
@@ -49,9 +49,17 @@ def fit_and_describe(
 
 def earlier_run(pattern: str, own: str) -> Path | None:
     """The last finished run that sorts before this one, so that a rerun starts as the first did."""
-    before = natural_order(locate(own).absolute())
-    for path in reversed(matching(locate(pattern))):
-        if natural_order(path.absolute()) < before and RunReader(path).result() is not None:
+    glob_path = locate(pattern)
+    depth = len(glob_path.parts) - next(
+        i for i, part in enumerate(glob_path.parts) if glob.has_magic(part)
+    )
+
+    def order(path: Path) -> list[str | int]:  # By name: the runs may lie in another folder.
+        parts = path.absolute().parts
+        return natural_order(Path(*(parts if "**" in glob_path.parts else parts[-depth:])))
+
+    for path in reversed(matching(glob_path)):
+        if order(path) < order(locate(own)) and RunReader(path).result() is not None:
             return path
     return None
 
@@ -80,35 +88,11 @@ def _started(plan: "Plan") -> tuple[Settings, tuple[str, ...] | None, str | None
     return plan.settings.model_copy(update={"init": centers, "n_clusters": k}), features, str(start)
 
 
-def _targets(plan: "Plan") -> dict[str, str]:
-    named = {name: getattr(plan.output, name) for name in ("labels", "centers", "report")}
-    return {name: path for name, path in named.items() if path}
-
-
-def _check_targets(plan: "Plan", job: Job) -> None:
-    """Refuse now what would otherwise be refused after the fit."""
-    from dkmeans.store.tables import is_table
-    from dkmeans.store.writer import check_creatable, refuse_overlap
-
-    taken = [*job.files[0], locate(plan.output.run)]
-    for name, path in _targets(plan).items():
-        if name != "report" and not is_table(locate(path)) and name != "labels":
-            raise SettingsError("output.centers should end in .parquet, .csv or .tsv.")
-        try:
-            refuse_overlap(locate(path), taken)
-        except StoreError:
-            raise StoreError(
-                f"output.{name}, {path}, lies in or around the input, or another output."
-            ) from None
-        check_creatable(locate(path).parent)
-        taken.append(locate(path))
-
-
 def dry_run(plan: "Plan") -> dict[str, Any]:
     """What the job would read, hold and write. Only a text table's rows are read."""
     settings, features, start = _started(plan)
     with Job(plan.inputs, plan.weight, settings, None, True, features, plan.truth) as job:
-        _check_targets(plan, job)
+        check_outputs(plan.output, job, settings)
         k = plan.asked.k_max if plan.asked else settings.n_clusters
         facts = describe_input(job.known, settings.model_copy(update={"n_clusters": k}))
         skips = bool(job.known.screen and job.known.screen.skips)
@@ -120,58 +104,42 @@ def dry_run(plan: "Plan") -> dict[str, Any]:
     }
     reads |= {"to label": skips + bool(plan.output.labels)}
     reads = {why: int(count) for why, count in reads.items() if count}
-    return facts | {
-        "reads": reads,
-        "start": start,
-        "outputs": {"run": plan.output.run} | _targets(plan),
-    }
+    outputs = {"run": plan.output.run} | plan.output.targets
+    return facts | _start_facts(plan, start) | {"reads": reads, "outputs": outputs}
 
 
 def run_job(plan: "Plan", listener: Listener) -> dict[str, Any]:
     settings, features, start = _started(plan)
-    with Job(plan.inputs, plan.weight, settings, listener, True, features, plan.truth) as job:
-        _check_targets(plan, job)
-        result, facts = fit_and_describe(job, settings, None if start else plan.asked, plan.truth)
-        facts |= {
-            "start": start,
-            "drifted": _drifted(plan, facts["movements"] or []),
-            "outputs": _targets(plan),
-        }
-        assert job.run is not None
-        writers = _writers(plan, job, result, settings)
-        for name, path in _targets(plan).items():
-            job.run.write_once(name, locate(path), plan.output.distance, writers[name])
+    try:
+        with Job(plan.inputs, plan.weight, settings, listener, True, features, plan.truth) as job:
+            check_outputs(plan.output, job, settings)
+            result, facts = fit_and_describe(
+                job, settings, None if start else plan.asked, plan.truth
+            )
+            facts |= _start_facts(plan, start) | {"outputs": plan.output.targets}
+            facts["drifted"] = _drifted(plan, facts["movements"] or [])
+            write_outputs(plan.output, job, result.model, settings)
+    except StoreError as error:  # A job has a key where a command has an option.
+        words = re.sub(
+            r"Pass (overwrite=True \(--overwrite\)|--overwrite)",
+            "Set output.overwrite to true",
+            str(error),
+        )
+        raise StoreError(words) from error.__cause__
     return facts
+
+
+def _start_facts(plan: "Plan", start: str | None) -> dict[str, Any]:
+    return {"start": start, "unmatched": None if start else plan.start}
 
 
 def _drifted(plan: "Plan", movements: list[float]) -> list[int]:
     drift = plan.drift
     found = [i for i, far in enumerate(movements) if drift and far > drift.max_movement]
     if drift and drift.fail and found:
+        more = f" and {len(found) - 20:,} more" * (len(found) > 20)
         raise DriftError(
-            f"Clusters {found[:20]} moved further than {drift.max_movement:g}, by up to"
+            f"Clusters {found[:20]}{more} moved further than {drift.max_movement:g}, by up to"
             f" {max(movements):.3g}. The run is stored, and no other output was written."
         )
     return found
-
-
-def _writers(
-    plan: "Plan", job: Job, result: Fit, settings: Settings
-) -> dict[str, Callable[[Path], Any]]:
-    output, caller = plan.output, outputs.Caller(job.listener, owns_process=True)
-
-    def labels(path: Path) -> None:
-        data = job.opened
-        job.release()  # The rows that the fit kept, so that this pass has the whole budget.
-        outputs.write_labels(result.model, data, path, settings, output.distance, caller)
-
-    def centers(path: Path) -> None:
-        tables.table_output(path, (), output.overwrite)(tables.centers_table(result.model))
-
-    def report(path: Path) -> None:
-        from dkmeans.report import write_report
-
-        job.tell("Drawing the report")
-        write_report(output.run, path, None, output.overwrite)
-
-    return {"labels": labels, "centers": centers, "report": report}

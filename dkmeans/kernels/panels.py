@@ -28,6 +28,7 @@ from dkmeans.kernels.vectors import (
 SIDE = 16  # The rows of a panel, where no other number is given.
 WHOLE_SIDE = (1 << SIDE) - 1
 _BETWEEN_LOOKS = 8  # Columns.
+_CACHED_VALUES = 2**15
 
 
 @inline
@@ -118,11 +119,14 @@ def four_sums(
 
 @kernel
 def panel_distances(
-    points: Floats, others: Floats, is_manhattan: bool, takes_root: bool, out: Array
+    points: Floats, others: Floats, start: int, is_manhattan: bool, takes_root: bool, out: Array
 ) -> None:
-    """Write `out[other panel, row, lane]`, for every row of every panel of `points`."""
-    for panel in range(len(points)):
-        for other in range(len(others)):
+    """Write `out[other panel, row, lane]`, for the rows of `points` from panel `start` on."""
+    at_once = _CACHED_VALUES // (SIDE * points.shape[1]) + 1
+    n_panels = len(points) - start
+    for task in range(-(-len(others) // at_once) * n_panels):
+        first, panel = task // n_panels * at_once, start + task % n_panels
+        for other in range(first, min(first + at_once, len(others))):
             for i in range(0, SIDE, 4):
                 lanes = i, i + 1, i + 2, i + 3
                 no, yes = np.bool_(False), np.bool_(True)

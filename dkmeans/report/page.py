@@ -14,7 +14,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from dkmeans import __version__, plots
-from dkmeans.errors import StoreError
+from dkmeans.errors import InputError, StoreError
 from dkmeans.fitting.describe import describe_model
 from dkmeans.fitting.model import Model
 from dkmeans.fitting.settings import Settings
@@ -84,6 +84,15 @@ def write_report(
     model = stored_model(reader) if gap is None or reader.result() else None
     agreement = stored_agreement(reader)
     if truth is not None:
+        if (
+            model
+            and truth in (*model.set_aside, *model.column_names)
+            and not locate(truth).exists()
+        ):
+            raise InputError(
+                f"A report reads only the run, so it cannot read the column {truth!r}. Run the fit"
+                " again with that --truth, which is quick, and then the report without it."
+            )
         agreement = agreement_with(reader, open_labels(truth, Reading()), Settings())
     labels = reader.labels(lazily=True)() if model else None
     environment = jinja2.Environment(

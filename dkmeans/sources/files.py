@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import importlib
 import os
 import re
 import uuid
@@ -18,6 +19,7 @@ _KINDS = {
     "npy": (".npy",),
     "hdf5": (".h5", ".hdf5", ".he5"),
     "netcdf": (".nc", ".nc4"),
+    "image": (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2"),
 }
 _MAGIC = {
     b"PAR1": "parquet",
@@ -25,6 +27,7 @@ _MAGIC = {
     b"\x93NUM": "npy",
     b"\x89HDF": "hdf5",
     b"CDF\x01": "netcdf",
+    **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+", b"\x89PNG"), "image"),
 }
 _COMPRESSED = (".gz", ".bz2", ".zst", ".xz", ".zip")
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -105,9 +108,23 @@ def _kind_by_name(path: Path) -> str | None:
     return next((kind for kind, endings in _KINDS.items() if name.endswith(endings)), None)
 
 
-def _kind_by_content(path: Path) -> str | None:
+def signature_of(path: Path) -> bytes:
     with open_bytes(path) as file:
-        return _MAGIC.get(file.read(4))
+        return file.read(4)
+
+
+def _kind_by_content(path: Path) -> str | None:
+    return _MAGIC.get(signature_of(path))
+
+
+def reader_for(path: Path, library: str, extra: str) -> Any:
+    """The library of a format that needs an extra, and a file system."""
+    if is_remote(path):
+        raise InputError(f"{path} must be on a file system, as HDF5, NetCDF and image files must.")
+    try:
+        return importlib.import_module(library)
+    except ImportError as error:
+        raise InputError(f"For {path}, install dkmeans[{extra}].") from error
 
 
 def _files_at(path: Path, root: Path) -> list[File]:
@@ -134,8 +151,11 @@ def _files_at(path: Path, root: Path) -> list[File]:
         if not _is_hidden(file, path)
         if (kind := _kind_by_name(file) or (not file.suffix and _kind_by_content(file)))
     ]
+    files = [file for file in files if file.kind != "image"] or files  # A plot beside the data.
     if not files:
-        raise InputError(f"{path} is not a zarr array, and has no Parquet, CSV or .npy files.")
+        raise InputError(
+            f"{path} is not a zarr array, and has no Parquet, CSV, .npy or image files."
+        )
     return files
 
 

@@ -1,6 +1,5 @@
 """xarray's arrays and datasets, and NetCDF and HDF5 files, as cubes."""
 
-import importlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,9 @@ import numpy as np
 
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array
-from dkmeans.sources.files import File
+from dkmeans.sources.files import File, reader_for
 from dkmeans.sources.grid import Box, Coordinate
-from dkmeans.sources.places import is_remote
 from dkmeans.sources.rasters import Cube, declared_nodata
-
-
-def _library(name: str, extra: str, path: Path) -> Any:
-    if is_remote(path):
-        raise InputError(f"{path} must be copied to a file system, since it is HDF5 or NetCDF.")
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(f"To read {path}, install dkmeans[{extra}].") from error
 
 
 @dataclass(frozen=True)
@@ -79,8 +68,8 @@ def dataset_cubes(dataset: Any, name: str) -> dict[str, Cube]:
 
 
 def netcdf_cubes(file: File) -> dict[str, Cube]:
-    fills = _library("netCDF4", "netcdf", file.path).default_fillvals
-    xarray = _library("xarray", "netcdf", file.path)
+    fills = reader_for(file.path, "netCDF4", "netcdf").default_fillvals
+    xarray = reader_for(file.path, "xarray", "netcdf")
     try:
         dataset = xarray.open_dataset(file.path.absolute(), engine="netcdf4", cache=False)
     except (OSError, ValueError) as error:
@@ -124,7 +113,7 @@ def hdf5_cube(dataset: Any, name: str, reader: Any = None) -> Cube:
 
 
 def hdf5_cubes(file: File) -> dict[str, Cube]:
-    h5py, cubes = _library("h5py", "hdf5", file.path), {}
+    h5py, cubes = reader_for(file.path, "h5py", "hdf5"), {}
 
     def visit(name: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and file.inner in ("", name) and node.ndim:

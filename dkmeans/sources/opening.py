@@ -114,6 +114,15 @@ def _files(files: Sequence[File], reading: Reading, is_vector: bool) -> Source |
             text.open_text if first.kind == "text" else parquet.open_parquet
         )
         return replace(opener(files, reading), paths=paths_of(files))
+    if all(file.kind == "image" for file in files) and len(files) > 1:
+        from dkmeans.sources.images import as_bands
+
+        if bands := as_bands([file.path for file in files]):
+            image = of_cubes(
+                bands, str(first.root), reading._replace(feature_dim=None), is_vector, True
+            )
+            assert isinstance(image, Source)
+            return replace(image, paths=paths_of(files))
     sources = [_array_file(file, reading, is_vector) for file in files]
     return concatenate(sources, [str(file.path) for file in files])
 
@@ -130,6 +139,11 @@ def _array_file(file: File, reading: Reading, is_vector: bool) -> Source:
         return zarr_source(open_zarr(file.path), name, reading, is_vector)
     if file.kind == "npy":
         source = of_cube(Cube(open_npy(file.path), name), reading, is_vector)
+    elif file.kind == "image":
+        from dkmeans.sources.images import image_cube
+
+        cube = image_cube(file.path, keeps_one_band=not is_vector)
+        source = of_cube(cube, reading._replace(feature_dim=0), is_vector)
     else:
         from dkmeans.sources.labelled import hdf5_cubes, netcdf_cubes
 

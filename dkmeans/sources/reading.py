@@ -27,3 +27,4 @@ class Reading(NamedTuple):
     usual_id: str | None = None  # A fitted model's id column, used if the input has it.
     aside: tuple[str, ...] = ()  # Columns to leave out, if they are there.
     roles: tuple[tuple[str, str], ...] = ()  # Names that may be columns, and what each is for.
+    keep: tuple[str, ...] = ()  # More columns to hold on to, for an output.

@@ -155,6 +155,11 @@ def _read_labels(folder: Path, result_id: str, box: tuple[slice, ...]) -> Array:
     return labels
 
 
+def read_run(folder: Path, result_id: str, shape: tuple[int, ...], start: int, stop: int) -> Array:
+    parts = [_read_labels(folder, result_id, box).ravel() for box in boxes(shape, start, stop)]
+    return np.concatenate(parts)
+
+
 def read_labels(folder: Path, result_id: str, shape: tuple[int, ...], lazily: bool) -> Any:
     read = functools.partial(_read_labels, folder, result_id)
     if not lazily:

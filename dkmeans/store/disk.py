@@ -2,9 +2,11 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from dkmeans.sources.places import is_remote, remote, remove
+from dkmeans.sources.places import is_remote, make_folder, remote, remove
 
 METADATA = "zarr.json"
 DRAFT = ".dkmeans-%s.draft"
@@ -71,8 +73,22 @@ def children(folder: Path) -> list[Path]:
         return []
 
 
-def flush_folder(folder: Path, deep: bool = False) -> None:
-    """Make a folder's names last through a power cut; if `deep`, everything under it too."""
+@contextmanager
+def drafts_beside(output: Path) -> Iterator[Path]:
+    """A hidden folder for an output's parts."""
+    prefix = f".{output.name}."
+    for left in children(output.parent):  # By a writer that was killed.
+        if left.name.startswith(prefix) and left.name.endswith(".draft"):
+            remove(left)
+    make_folder(folder := output.with_name(f"{prefix}{uuid.uuid4().hex}.draft").absolute())
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+def flush(folder: Path, deep: bool = False) -> None:
+    """Make a file or a folder's names last through a power cut; if `deep`, all under it too."""
     if os.name == "posix" and not is_remote(folder):  # Windows journals names by itself.
         for path in [*(folder.rglob("*") if deep else ()), folder]:
             descriptor = os.open(path, os.O_RDONLY)

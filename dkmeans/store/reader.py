@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dkmeans.errors import StoreError
-from dkmeans.store.arrays import is_whole, read_labels
+from dkmeans.store.arrays import is_whole, read_labels, read_run
 from dkmeans.store.disk import METADATA, is_node, read_if_there
 from dkmeans.store.records import Entry, Journal
 
@@ -91,6 +91,13 @@ class RunReader:
         named = self.latest()["result"]
         if named["shape"] is None:
             return type(None)  # Unlike a lambda, it can be pickled with its estimator.
-        staged = self.journal.locate(named["folder"])
+        return functools.partial(read_labels, *self._place_of(name, named), lazily)
+
+    def label_runs(self) -> Callable[[int, int], Any]:
+        """A function that gives the labels from one row up to another."""
+        return functools.partial(read_run, *self._place_of("labels", self.latest()["result"]))
+
+    def _place_of(self, name: str, result: dict[str, Any]) -> tuple[Path, str, tuple[int, ...]]:
+        staged = self.journal.locate(result["folder"])
         folder = staged / name if is_node(staged / name) else self.root / name
-        return functools.partial(read_labels, folder, staged.name, tuple(named["shape"]), lazily)
+        return folder, staged.name, tuple(result["shape"])

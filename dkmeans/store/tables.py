@@ -12,22 +12,24 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from dkmeans.errors import SettingsError, StoreError
-from dkmeans.sources.places import is_remote, make_folder, open_bytes, remove, replacing
-from dkmeans.store.disk import children, read_if_there, write_durably
-from dkmeans.store.writer import check_creatable, refuse_overlap
+from dkmeans.sources.places import is_remote, open_bytes, replacing
+from dkmeans.store.disk import read_if_there, write_durably
+from dkmeans.store.writer import check_replaceable
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _MARK = {b"written_by": b"dkmeans"}
-_GROUP_ROWS = 2**18
+_GROUP_ROWS, _GROUP_BYTES = 2**18, 2**25
 _FORMULA = r"^(\s*[=+@-]|[\t\r\n])"
-_PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_PLAIN_NUMBER = r"^[+-]?\d+(\.\d+)?([eE][+-]?\d+)?$"
 
 
 def is_table(path: Path) -> bool:
     """Whether an output's name asks for a table."""
     suffix = path.suffix.lower()
-    if suffix in (".npy", ".gz", ".xlsx", ".json", ".txt", ".tif", ".tiff", ".nc", ".h5"):
-        raise SettingsError(f"{path} should end in .parquet, .csv, .tsv or .zarr.")
+    if suffix in (".npy", ".gz", ".xlsx", ".json", ".txt", ".png", ".jpg", ".nc", ".h5"):
+        raise SettingsError(
+            f"{path} should end in .parquet, .csv, .tsv or .zarr; or for a map, .tif."
+        )
     return suffix in (*_SEPARATORS, ".parquet", ".pq")
 
 
@@ -56,13 +58,7 @@ class TableFile:
 
     def check(self, inputs: Iterable[Path], overwrite: bool) -> None:
         """Only an earlier output with these columns is replaced unasked."""
-        refuse_overlap(self.path, inputs)
-        check_creatable(self.path.parent)
-        if self.path.exists() and not (self.path.is_file() and (overwrite or self._is_ours())):
-            raise StoreError(
-                f"{self.path} exists, and is not an earlier output of this kind. Pass"
-                " overwrite=True (--overwrite) to replace a file, or choose another path."
-            )
+        check_replaceable(self.path, inputs, lambda: overwrite or self._is_ours())
 
     def _is_ours(self) -> bool:
         with open_bytes(self.path) as file:
@@ -106,12 +102,13 @@ class TableFile:
 
 
 def _grouped(tables: Iterable[Any]) -> Iterator[Any]:
-    waiting, n_rows = [], 0
+    waiting, fullness = [], 0.0
     for table in tables:
         waiting.append(table)
-        if (n_rows := n_rows + len(table)) >= _GROUP_ROWS:
+        fullness += max(len(table) / _GROUP_ROWS, table.nbytes / _GROUP_BYTES)
+        if fullness >= 1:
             yield pa.concat_tables(waiting)
-            waiting, n_rows = [], 0
+            waiting, fullness = [], 0
     if waiting:
         yield pa.concat_tables(waiting)
 
@@ -122,16 +119,6 @@ class TableWriter:
 
     file: TableFile
     folder: Path
-
-    @classmethod
-    def beside(cls, file: TableFile) -> "TableWriter":
-        prefix = f".{file.path.name}."
-        for left in children(file.path.parent):  # By a writer that was killed.
-            if left.name.startswith(prefix) and left.name.endswith(".draft"):
-                remove(left)
-        folder = file.path.with_name(f"{prefix}{uuid.uuid4().hex}.draft").absolute()
-        make_folder(folder)
-        return cls(TableFile(file.path.absolute(), file.schema), folder)
 
     def chunk(
         self, block: tuple[int, dict[str, Any]], so_far: list[tuple[int, str]] | None, memo: object
@@ -161,6 +148,3 @@ class TableWriter:
             return content
 
         self.file.write(read(name) for _, name in sorted(runs))
-
-    def close(self) -> None:
-        remove(self.folder)

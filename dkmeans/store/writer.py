@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +40,17 @@ def check_creatable(path: Path) -> None:
     parent = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise StoreError(f"Cannot create {path}: {parent} is not a folder that can be written to.")
+
+
+def check_replaceable(path: Path, inputs: Iterable[Path], may_replace: Callable[[], bool]) -> None:
+    """Refuse to write a file there, if anything would be lost."""
+    refuse_overlap(path, inputs)
+    check_creatable(path.parent)
+    if path.exists() and not (path.is_file() and may_replace()):
+        raise StoreError(
+            f"{path} exists, and is not an earlier output of this kind. Pass"
+            " overwrite=True (--overwrite) to replace a file, or choose another path."
+        )
 
 
 class RunWriter(RunReader):
@@ -136,8 +147,11 @@ class RunWriter(RunReader):
         return {slot: named for slot, named in body.items() if slot not in without}
 
     def save(self, slot: Literal["checkpoint", "sweep"], entry: Entry) -> None:
-        self._lease.check()  # A writer that took over has deleted our folder.
-        named = self.journal.put(entry, self._work / f"{slot}-{self._next_number}.npz")
+        try:
+            named = self.journal.put(entry, self._work / f"{slot}-{self._next_number}.npz")
+        except FileNotFoundError:
+            self._lease.check()  # A writer that took over has deleted our folder.
+            raise
         self._commit(self._body() | {slot: named})
         self._prune(keeps_drafts=True)
 
@@ -195,11 +209,11 @@ class RunWriter(RunReader):
             "arrays": [*small, *reversed(rows.arrays if rows else {})],  # The labels come last.
             "replaces": self._body().get("result", {}).get("arrays", []),
         }
-        disk.flush_folder(folder, deep=True)
+        disk.flush(folder, deep=True)
         for parent in (self._work, self._work.parent, self.journal.home):
-            disk.flush_folder(parent)
+            disk.flush(parent)
         self._commit(self._body("checkpoint") | {"result": named})
-        disk.flush_folder(self.journal.folder)
+        disk.flush(self.journal.folder)
         self._committed = self._committed[-1:]
         remove(self._shelves)
         self._install()
@@ -211,7 +225,7 @@ class RunWriter(RunReader):
             zarr.create_group(zarr_store(staged), zarr_format=3)
             for name, column in table.items():
                 write_whole(staged / name, column, ("k",))
-            disk.flush_folder(staged, deep=True)
+            disk.flush(staged, deep=True)
         elif not disk.is_node(shown):
             return
         self._unlist_arrays()
@@ -236,7 +250,7 @@ class RunWriter(RunReader):
                 disk.move(staged / name, self.root / name)
         if not metadata_of(self.root).get("consolidated_metadata"):
             consolidate(self.root)
-            disk.flush_folder(self.root)
+            disk.flush(self.root)
 
     def _named(self) -> set[Path]:
         entries = (entry for record in self._committed for entry in record.body.values())

@@ -47,7 +47,11 @@ def recommend(curves: Curves, k_min: int) -> Verdict:
     if gap[peak] <= gap[0] + rise and not is_higher_beyond:
         reason = "There is no cluster structure: no k has a gap clearly above that of k=1"
         ending = "." if k_min == 1 else f", so k={k_min} is only the least that was allowed."
-        return Verdict(k_min, reason + ending, False, [])
+        note = (
+            "To divide the rows all the same, give k yourself (-k, with another output path). Heavy"
+            " tails can hide groups, which a log of such columns may show."
+        )
+        return Verdict(k_min, reason + ending, False, [note])
 
     place, reason = _vote(curves, first, peak, rise)
     notes = []

@@ -4,6 +4,8 @@ from sklearn.metrics import silhouette_score
 
 import dkmeans
 from dkmeans import InputError, KMeans, MiniBatchKMeans, SettingsError, choose_k, metrics
+from dkmeans.fitting.describe import describe_model
+from dkmeans.metrics import sums_of_squares
 from tests.helpers import assert_same_fit, blobs, small_blocks, to_zarr
 
 ROWS = blobs(3000, 13, 6, spread=0.7).astype("f4")
@@ -73,3 +75,13 @@ def test_k_is_chosen_by_direction():
 def test_what_has_no_meaning_on_a_sphere(options):
     with pytest.raises(SettingsError, match=r"cosine|no direction"):
         KMeans(1, metric="cosine", **options).fit(ROWS)
+
+
+def test_the_sums_of_squares_add_up_where_rows_point_every_way():
+    rows = np.random.default_rng(0).normal(size=(900, 30))
+    model = KMeans(3, metric="cosine", random_state=0).fit(rows)
+    expected = sums_of_squares(rows / np.linalg.norm(rows, axis=1)[:, None], model.labels_)
+    facts = describe_model(model._model)
+    assert (facts["total_ss"], facts["between_ss"]) == pytest.approx(
+        (expected.total, expected.between)
+    )

@@ -56,7 +56,7 @@ def test_public_sets(load_set, name, eps, min_samples):
 @settings(max_examples=120)
 @given(
     n_rows=st.sampled_from([1, 15, 17, 200, 1100]),
-    n_columns=st.sampled_from([1, 2, 3, 5, 9, 20, 70]),
+    n_columns=st.sampled_from([1, 2, 3, 5, 9, 17, 20, 70]),
     kind=st.sampled_from(["blobs", "lattice", "heavy", "far"]),
     metric=st.sampled_from(["euclidean", "manhattan"]),
     share=st.sampled_from([0.001, 0.005, 0.02, 0.3]),

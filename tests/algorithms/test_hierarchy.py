@@ -89,3 +89,12 @@ def test_refusals():
         AgglomerativeClustering(metric="cosine").fit(np.eye(3))
     with pytest.raises(SettingsError, match="n_clusters should be None"):
         AgglomerativeClustering(distance_threshold=1).fit(np.eye(3))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("n_columns", [2, 60])
+def test_single_linkage_with_ties_and_copies(metric, n_columns):
+    rows = np.random.default_rng(0).integers(1, 9, (301, n_columns))
+    expected = hierarchy.linkage(rows, "single", metric.replace("manhattan", "cityblock"))
+    tree = AgglomerativeClustering(linkage="single", metric=metric).fit(rows).linkage_matrix_
+    np.testing.assert_allclose(hierarchy.cophenet(tree), hierarchy.cophenet(expected), atol=1e-12)

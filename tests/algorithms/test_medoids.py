@@ -1,9 +1,13 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 import dkmeans
 from dkmeans import InputError, KMedoids, SettingsError
+from dkmeans.algorithms import pam
+from dkmeans.algorithms.pairs import Pairs, by_row
 from tests.helpers import blobs, r_oracle, r_rows
 
 SCIPY = {"euclidean": "euclidean", "manhattan": "cityblock", "cosine": "cosine"}
@@ -90,3 +94,13 @@ def test_row_numbers_count_missing_rows():
 def test_refusals(options, rows, error, words):
     with pytest.raises(error, match=words):
         KMedoids(2, **options).fit(rows)
+
+
+def test_long_rows_give_the_same_medoids_however_much_of_the_matrix_is_kept():
+    rows = blobs(2100, 100, 5, spread=0.3)
+    whole = KMedoids(6, random_state=0).fit(rows)
+    with mock.patch.object(pam, "_LONG_ROW", 999):
+        assert KMedoids(6, random_state=0).fit(rows).history_ == whole.history_
+    matrix = pam.matrix_of(Pairs(whole._model.space, "euclidean"), rows, pam.in_turn, 9e6)
+    found = by_row(np.concatenate([strip for _, strip in matrix.strips()]), 2100, 2100)
+    np.testing.assert_allclose(found / whole._model.space.unit, cdist(rows, rows), rtol=1e-6)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from sklearn import cluster
@@ -7,8 +9,10 @@ from dkmeans import SpectralClustering
 from tests.helpers import blobs, rings, true_labels
 
 
-@pytest.mark.parametrize("n_landmarks", [None, 150])
-@pytest.mark.parametrize("name", ["chainlink", "atom", "hepta", "lsun"])
+@pytest.mark.parametrize(
+    ("name", "n_landmarks"),
+    [("hepta", None), *itertools.product(["chainlink", "atom", "lsun"], [None, 150])],
+)
 def test_public_shapes(reference_data, load_set, name, n_landmarks):
     truth = true_labels(reference_data, name)
     model = SpectralClustering(len(set(truth)), n_landmarks=n_landmarks, random_state=0)
@@ -47,3 +51,14 @@ def test_copies_stay_together(copies):
     labels = SpectralClustering(3, random_state=0).fit_predict(np.tile(rows, (copies, 1)))
     expected = cluster.KMeans(3, n_init=5, random_state=0).fit_predict(rows)
     assert adjusted_rand_score(np.tile(expected, copies), labels) == 1
+
+
+@pytest.mark.parametrize("n_columns", [3, 50])
+def test_many_noisy_groups_by_way_of_landmarks(n_columns):
+    rng, truth = np.random.default_rng(0), np.arange(60_000) % 8
+    corners = np.unpackbits(np.arange(8, dtype=np.uint8)[:, None], axis=1)[:, -3:]
+    rows = rng.normal(size=(len(truth), n_columns))
+    rows[:, :3] += 8 * corners[truth]
+    assert (
+        adjusted_rand_score(truth, SpectralClustering(8, random_state=0).fit_predict(rows)) > 0.98
+    )

@@ -184,7 +184,9 @@ def test_a_stopped_run_resumes(tmp_path, number, code):
         "run.zarr",
     ]
     with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True) as process:
-        assert any("inertia" in line for line in process.stderr)  # The first checkpoint is stored.
+        assert any(
+            "objective" in line for line in process.stderr
+        )  # The first checkpoint is stored.
         process.send_signal(number)
         assert process.wait() == code
         assert "Traceback" not in process.stderr.read()
@@ -244,7 +246,7 @@ def test_a_terminal_gets_a_bar():
     ) as process:
         os.close(theirs)
         shown = b""
-        while b"inertia" not in shown:
+        while b"objective" not in shown:
             shown += os.read(ours, 4096)
         assert json.load(process.stdout)["k"] == 8
     os.close(ours)

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,9 @@ from click.testing import CliRunner
 
 import dkmeans
 from dkmeans import KMeans
-from dkmeans.cli import main
-from tests.helpers import assert_same_fit, blobs, to_zarr
+from dkmeans.cli import main, progress
+from dkmeans.fitting.events import Began
+from tests.helpers import assert_same_fit, blobs, to_zarr, wait_until
 
 ROWS = blobs(600, 2, 3)
 EXPECTED = KMeans(3, random_state=0).fit(ROWS)
@@ -39,7 +41,7 @@ def invoke(line, code=0):
 
 def test_from_a_table_to_tables():
     printed = invoke(FIT)
-    assert "Columns used: x, y\nSet aside: customer_id (the id), w (the weights), kind (" in printed
+    assert "Columns used: x, y\nSet aside: customer_id (the id); w (the weights); kind (" in printed
     assert "known classes: 1.0000" in printed
     assert_same_fit(dkmeans.load("run.zarr"), EXPECTED)
     assert "already finished" in invoke(FIT)
@@ -100,3 +102,58 @@ def test_bad_input_exits_2_and_names_the_cause(line, words):
     assert all(part in printed for part in words), printed
     assert "hunter2" not in printed
     assert not Path("run.zarr").exists()
+
+
+@pytest.mark.parametrize("given", ["x.csv", "x.parquet"])
+@pytest.mark.parametrize("written", ["out.csv", "out.parquet"])
+def test_other_columns_are_kept_beside_the_labels(given, written):
+    table = TABLE.assign(code="007", late=np.where(np.arange(600) % 9, -1.5e-7, np.nan))
+    table.to_csv("x.csv", index=False, na_rep="NA")
+    table.to_parquet("x.parquet")
+    invoke(
+        f"fit {given} -k 3 --columns x,y --id customer_id -o run.zarr --labels {written} --keep all"
+    )
+    read = pd.read_parquet if "parquet" in written else partial(pd.read_csv, dtype={"code": str})
+    pd.testing.assert_frame_equal(read(written), table.assign(cluster=EXPECTED.labels_), False)
+    assert "not an earlier" in invoke(f"predict run.zarr {given} -o {written} --keep kind", 2)
+    invoke(f"predict run.zarr {given} -o {written} --keep kind,x --distance --overwrite")
+    assert list(read(written)) == ["customer_id", "kind", "x", "cluster", "distance"]
+
+
+def test_what_cannot_be_kept_is_refused_before_the_fit():
+    for options, words in {
+        "--labels out.csv --keep knd": "Did you mean 'kind'",
+        "--labels out.zarr --keep kind": "only in a .parquet",
+        "--keep kind": "give a path",
+        "--labels x.csv": "in or around the input",
+    }.items():
+        assert words in invoke(f"{FIT} {options}", 2)
+        assert not Path("run.zarr").exists()
+
+
+def test_dbscans_labels_go_beside_their_ids():
+    TABLE.assign(x=TABLE.x.mask(TABLE.index == 4)).to_csv("x.csv", index=False)
+    line = "fit x.csv --method dbscan --columns x,y --id customer_id --missing skip -o run.zarr"
+    invoke(line)
+    assert "--labels" in invoke("predict run.zarr x.csv -o out.csv", 2)
+    invoke(f"{line} --labels out.csv")
+    expected = np.insert(dkmeans.DBSCAN().fit_predict(np.delete(ROWS, 4, 0)), 4, -1)
+    assert pd.read_csv("out.csv").to_dict("list") == {
+        "customer_id": list(range(600)),
+        "cluster": expected.tolist(),
+    }
+
+
+def test_messages_say_what_to_do_next():
+    invoke(FIT)
+    assert "again with that --truth" in invoke("report run.zarr -o r.html --truth kind", 2)
+    assert "from init='auto', not given centres" in invoke(f"{FIT} --init run.zarr", 2)
+    missing = invoke("fit y.csv -o other.zarr --workers 2", 2)
+    assert ("does not exist" in missing, "Starting the cluster" in missing) == (True, False)
+
+
+def test_a_long_step_is_never_silent(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0.01)
+    with progress.progress() as listen:
+        listen(Began("Finding a start"))
+        wait_until(lambda: "Finding a start: 0 s so far" in capsys.readouterr().err)

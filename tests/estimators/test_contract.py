@@ -193,11 +193,9 @@ def test_fewer_distinct_rows_than_clusters(kind, n_distinct):
 
 
 def excused(estimator):
-    """As scikit-learn excuses its own KMeans: a seeded start depends on row numbers."""
+    """As scikit-learn excuses its own: a seeded start depends on row numbers."""
     names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-    is_seeded = isinstance(
-        estimator, dkmeans.KMeans | dkmeans.MiniBatchKMeans | dkmeans.KMedians | dkmeans.KMedoids
-    )
+    is_seeded = isinstance(estimator, dkmeans.KMeans | dkmeans.MiniBatchKMeans)
     return dict.fromkeys(names if is_seeded else (), "a seeded start depends on row numbers")
 
 

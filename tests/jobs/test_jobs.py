@@ -183,3 +183,18 @@ def test_cluster_files(workflows):
         (folder / "bad.yaml").write_text(text)
         with pytest.raises(SettingsError, match=message):
             read_cluster_file(folder / "bad.yaml")
+
+
+def test_a_refit_finds_its_start_by_name_and_says_when_there_is_none(tmp_path):
+    np.save(tmp_path / "x.npy", rows := np.random.default_rng(0).random((200, 2)))
+    for day in (1, 3):
+        dkmeans.KMeans(2, checkpoint=tmp_path / f"store/day-{day}.zarr").fit(rows)
+    (job := tmp_path / "job.yaml").write_text("input: x.npy\noutput: {run: new/day-2.zarr}")
+
+    def run(pattern):
+        return CliRunner().invoke(main, ["run", str(job), "--set", f"fit.init={pattern}"]).output
+
+    assert f"Started from {tmp_path}/store/day-1.zarr" in run("store/*.zarr")
+    assert "Set output.overwrite to true" in run("stor/*.zarr")
+    shutil.rmtree(tmp_path / "new")
+    assert "Started afresh: no finished run before this one matches" in run("stor/*.zarr")

@@ -5,6 +5,7 @@ import os
 import random
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def run_command(folder, line, log):
 
     os.chdir(folder)
     sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-    progress._lines = lambda: listen
+    progress._lines = lambda: nullcontext(listen)
     main(line.split())
 
 

@@ -74,4 +74,5 @@ def test_each_kernel_is_compiled_once_for_all_input():
         if isinstance(k, CPUDispatcher) and k.targetoptions.get("nogil")
     }
     assert len(kernels) > 5
-    assert [kernel for kernel in kernels if len(kernel.signatures) > 1] == []
+    twice = {kernel.py_func.__name__ for kernel in kernels if len(kernel.signatures) > 1}
+    assert twice <= {"pack", "panel_distances"}  # These write float32 or float64.

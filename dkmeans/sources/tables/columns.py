@@ -39,7 +39,7 @@ class Chosen(NamedTuple):
     features: list[Feature]
     id_column: str | None
     set_aside: dict[str, str]  # Why, by name.
-    extras: list[str]  # The id, and the columns of weights or classes.
+    extras: list[str]  # The id, the columns of weights or classes, and any that are kept.
 
 
 def lacks(owner: str, name: str, names: Sequence[str]) -> str:
@@ -66,7 +66,7 @@ def choose(header: Header, reading: Reading) -> Chosen:
     roles |= {id_column: "the id"} if id_column else {}
     aside = roles | dict.fromkeys(reading.exclude or (), "excluded")
     if wanted:
-        aside = {name: "not asked for" for name in names if name not in wanted} | aside
+        aside = dict.fromkeys(types.keys() - set(wanted), "not asked for") | aside
         if clash := next((name for name in wanted if name in roles), None):
             raise InputError(f"Column {clash!r} cannot be both clustered and {roles[clash]}.")
     else:
@@ -92,7 +92,18 @@ def choose(header: Header, reading: Reading) -> Chosen:
         raise InputError(f"There are no numeric columns in {header.owner}: {listed}.")
     if not wanted and len(features) > 1:
         _refuse_keys(header.owner, features, head)
-    return Chosen(features, id_column, {n: aside[n] for n in names if n in aside}, list(roles))
+    extras = list(dict.fromkeys((*roles, *kept_among(header.owner, types, reading.keep))))
+    return Chosen(features, id_column, {n: aside[n] for n in names if n in aside}, extras)
+
+
+def kept_among(owner: str, types: Mapping[str, Any], keep: Sequence[str]) -> list[str]:
+    """The columns to keep. "all" is those that have single values, unless it is one's name."""
+    if tuple(keep) == ("all",) and "all" not in types:
+        return [name for name, kind in types.items() if not kind.num_fields]
+    for name in keep:
+        if name not in types:
+            raise InputError(lacks(owner, name, list(types)))
+    return list(dict.fromkeys(keep))
 
 
 def _models_columns(header: Header, features: Sequence[str] | None) -> list[str] | None:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from dkmeans.errors import InputError
 from dkmeans.sources.places import open_bytes
 from dkmeans.sources.reading import TextFormat
+from dkmeans.sources.source import check_shape
 from dkmeans.sources.tables.numbers import PADDING, is_like_a_number, is_missing, is_mostly_numbers
 from dkmeans.sources.tables.table import HEAD_ROWS
 
@@ -122,11 +123,12 @@ def find_layout(path: Path, text: TextFormat) -> Layout:
     if not rows:
         raise InputError(f"There are no rows in {path}.")
     width = _width(rows)[0]
+    check_shape((len(rows), width), str(path))
     body = [row.cells for row in rows[len(rows) // 2 :] if len(row.cells) == width] or [
         [""] * width
     ]
-    live = [j for j, column in enumerate(zip(*body, strict=True)) if any(column)]
-    numeric = [j for j in live if is_mostly_numbers([cells[j] for cells in body])]
+    live = {j for j, column in enumerate(zip(*body, strict=True)) if any(column)}
+    numeric = [j for j in sorted(live) if is_mostly_numbers([cells[j] for cells in body])]
 
     def tally(cells: list[str]) -> tuple[int, int]:
         """Numbers and words, in the columns that hold numbers."""

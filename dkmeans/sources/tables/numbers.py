@@ -53,6 +53,11 @@ def is_missing(cell: str) -> bool:
     return cell.strip(PADDING).lower() in MISSING
 
 
+def without_missing(cells: Any) -> Any:
+    """Text, with null for each word that means missing."""
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), None, cells)
+
+
 def is_like_a_number(cell: str) -> bool:
     return _LIKE_A_NUMBER.fullmatch(cell.strip(PADDING).lower()) is not None
 

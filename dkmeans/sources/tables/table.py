@@ -17,7 +17,16 @@ from dkmeans.sources.screen import screen_for
 from dkmeans.sources.source import Lazy, Source, check_shape
 from dkmeans.sources.spill import Spilled, SpillFile
 from dkmeans.sources.tables.columns import Chosen, Header, lacks
-from dkmeans.sources.tables.numbers import Feature, Place, fits_float32, is_list, to_matrix
+from dkmeans.sources.tables.numbers import (
+    Feature,
+    Place,
+    fits_float32,
+    is_list,
+    is_number,
+    is_text,
+    to_matrix,
+    without_missing,
+)
 
 BATCH_VALUES = 2**18
 HEAD_ROWS = 1000
@@ -120,13 +129,17 @@ class Column:
         for i in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
             run = max(start - edges[i], 0), min(stop, edges[i + 1]) - edges[i]
             try:
-                arrays += [batch.column(0).cast(self.kind) for batch in self.cursors[i].read(*run)]
+                arrays += [self._cast(batch.column(0)) for batch in self.cursors[i].read(*run)]
             except pa.ArrowInvalid as error:
                 name = self.cursors[i].part.place.name
                 raise InputError(
                     f"Column {self.name!r} of {name} differs in type from other files': {error}"
                 ) from error
         return pa.concat_arrays(arrays)
+
+    def _cast(self, values: Any) -> Any:
+        is_parsed = is_text(values.type) and is_number(self.kind)
+        return (without_missing(values) if is_parsed else values).cast(self.kind)
 
     def take(self, numbers: Array) -> Any:
         order, found, start = np.argsort(numbers), [], 0

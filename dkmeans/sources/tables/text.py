@@ -17,14 +17,21 @@ from dkmeans.kernels.arrays import Array
 from dkmeans.sources.files import File
 from dkmeans.sources.reading import Reading, TextFormat
 from dkmeans.sources.source import Source
-from dkmeans.sources.tables.columns import Chosen, Header, choose
+from dkmeans.sources.tables.columns import Chosen, Header, choose, kept_among
 from dkmeans.sources.tables.layout import Layout, find_layout, stream_of, wrong_encoding
-from dkmeans.sources.tables.numbers import PADDING, Place, is_like_a_number, to_matrix
+from dkmeans.sources.tables.numbers import (
+    PADDING,
+    Place,
+    is_like_a_number,
+    to_matrix,
+    without_missing,
+)
 from dkmeans.sources.tables.parquet import hive_keys, with_keys
-from dkmeans.sources.tables.table import Table, refuse_other_columns
+from dkmeans.sources.tables.table import Column, Table, refuse_other_columns
 
 _BLOCK_BYTES = 2**19  # Arrow reads up to 32 blocks ahead.
 _PART_BYTES = 2**22
+_DECIMAL = r"^-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d\d?)?$"
 _Staged = tuple[Any, Array, Place]
 
 
@@ -56,6 +63,9 @@ def open_text(files: Sequence[File], reading: Reading) -> Source:
     table, matrix = Table.of(header, chosen, reading).staged(batches())
     if chosen.id_column and all(map(_are_integers, table.column(chosen.id_column).pieces())):
         table = replace(table, types=table.types | {chosen.id_column: pa.int64()})
+    for name in set(kept_among(header.owner, table.types, reading.keep)) - {chosen.id_column}:
+        if reading.text.thousands != "." and (kind := _plain_kind(table.column(name))):
+            table = replace(table, types=table.types | {name: kind})
     source: Source = table.opened(matrix, reading, first.has_header)
     return source
 
@@ -80,6 +90,19 @@ def _unreadable(file: File, error: Exception) -> Exception:
 def _are_integers(ids: Any) -> bool:
     """Whether nothing is lost by reading them as numbers: 007 stays text."""
     return bool(pc.all(pc.match_substring_regex(ids, r"^(0|-?[1-9]\d{0,17})$")).as_py())
+
+
+def _plain_kind(column: Column) -> Any:
+    """The type of a kept column, if its values are plain numbers, or else None."""
+    kind = None
+    for cells in (without_missing(piece).drop_null() for piece in column.pieces()):
+        if len(cells) and kind != pa.float64() and _are_integers(cells):
+            kind = pa.int64()
+        elif len(cells):
+            if not pc.all(pc.match_substring_regex(cells, _DECIMAL)).as_py():
+                return None
+            kind = pa.float64()
+    return kind
 
 
 def _parsed(file: File, layout: Layout, encoding: str) -> Iterator[Any]:
@@ -130,7 +153,7 @@ def _parsed(file: File, layout: Layout, encoding: str) -> Iterator[Any]:
 def _converted(file: File, layout: Layout, chosen: Chosen, text: TextFormat) -> Iterator[_Staged]:
     if not layout.head:
         return
-    names, first_row = [*(feature.name for feature in chosen.features), *chosen.extras], 0
+    names, first_row = [*dict.fromkeys((*(f.name for f in chosen.features), *chosen.extras))], 0
     keys = {name: value for name, value in hive_keys(file).items() if name not in layout.names}
 
     def convert(batch: Any, place: Place) -> _Staged:
