@@ -46,7 +46,8 @@ def _seconds(is_ours, name, n_rows, n_columns, k, way):
 def table():
     from dkmeans.kernels import target
 
-    yield f"On {target.CPU_NAME} (the {target.FORM} kernels), with Python {platform.python_version()}:\n"
+    cpu = f"{target.CPU_NAME} (the {target.FORM} kernels)"
+    yield f"On {cpu}, with Python {platform.python_version()}:\n"
     yield header("Fit", "Input", *COUNTS, "Gain", f"scikit-learn on {COUNTS[-1]}")
     for case in CASES:
         name, n_rows, n_columns, k, way = case

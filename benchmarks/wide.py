@@ -240,7 +240,8 @@ _LOADED = "m = pickle.load(open('model', 'rb')); import pandas as pd\n"
 COMMANDS = {
     "fit": (
         f"fit X -k {K} -o run.zarr",
-        f"m = sklearn.cluster.KMeans({K}, random_state=0).fit(x); pickle.dump(m, open('model', 'wb'))",
+        f"m = sklearn.cluster.KMeans({K}, random_state=0).fit(x)\n"
+        "pickle.dump(m, open('model', 'wb'))",
     ),
     "predict": (
         "predict run.zarr X -o labels.parquet",
@@ -264,7 +265,8 @@ def commands():
     for n_rows in (SMALL, LARGE):
         path = stored("zarr", n_rows).absolute()
         with tempfile.TemporaryDirectory() as folder:
-            job = f"input: {path}\nfit: {{n_clusters: {K}}}\noutput: {{run: job.zarr, labels: job.parquet}}"
+            job = f"input: {path}\nfit: {{n_clusters: {K}}}\n"
+            job += "output: {run: job.zarr, labels: job.parquet}"
             Path(folder, "job.yaml").write_text(job)
             for name, (line, script) in COMMANDS.items():
                 words = [path if word == "X" else word for word in line.split()]
