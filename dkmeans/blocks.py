@@ -2,14 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from dkmeans.kernels.arrays import Array, Floats, Longs
-
-Input_contra = TypeVar("Input_contra", contravariant=True)
-Partial = TypeVar("Partial")
-Value = TypeVar("Value")
-Item = TypeVar("Item")
 
 # What one task may keep from pass to pass. Losing it changes the time, never the result.
 Memo = dict[Hashable, Any]
@@ -22,19 +17,19 @@ class Block(NamedTuple):
     rows: Array
     weights: Floats  # Empty if the rows have none.
 
-    def cut(self, start: int, stop: int) -> "Block":
+    def cut(self, start: int, stop: int) -> Block:
         return Block(self.first_row + start, self.rows[start:stop], self.weights[start:stop])
 
-    def pieces(self, size: int) -> Iterator["Block"]:
+    def pieces(self, size: int) -> Iterator[Block]:
         """Runs of at most `size` rows, cut where a row's number is a multiple of it."""
         for start in range(-(self.first_row % size), len(self.rows), size):
             yield self.cut(max(start, 0), start + size)
 
 
-class Stage(Protocol[Input_contra, Partial]):
+class Stage[Input, Partial](Protocol):
     """One pass's work. Its result may not depend on how rows are split or partials are paired."""
 
-    def chunk(self, block: Input_contra, so_far: Partial | None, memo: Memo | None) -> Partial:
+    def chunk(self, block: Input, so_far: Partial | None, memo: Memo | None) -> Partial:
         """Add a block to this task's partial result, which it may change in place."""
 
     def combine(self, first: Partial, second: Partial) -> Partial:
@@ -50,7 +45,7 @@ class RowBlocks(Protocol):
     @property
     def n_columns(self) -> int: ...
 
-    def fold(self, stage: Stage[Block, Partial]) -> Partial:
+    def fold[Partial](self, stage: Stage[Block, Partial]) -> Partial:
         """Run one pass."""
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
@@ -94,9 +89,11 @@ class Host(Protocol):
     def require(self, size: float, what_for: str) -> None:
         """Refuse the job unless this many bytes are spare."""
 
-    def on_threads(self, work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]: ...
+    def on_threads[Item, Value](
+        self, work: Callable[[Item], Value], items: Sequence[Item]
+    ) -> list[Value]: ...
 
-    def spread(
+    def spread[Item, Value](
         self, name: str, work: Callable[[Item], Value], items: Sequence[Item], size: float
     ) -> list[Value]:
         """Map over the workers, or else over threads. Each job may use `size` bytes."""
@@ -125,7 +122,7 @@ class Needs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Together(Generic[Value]):
+class Together[Value]:
     """Several stages that share one read. Only the first `n_memos` get the memo."""
 
     stages: tuple[Stage[Value, Any], ...]
@@ -141,7 +138,9 @@ class Together(Generic[Value]):
         return [stage.combine(a, b) for stage, a, b in zip(self.stages, first, second, strict=True)]
 
 
-def recall(memo: Memo, name: Hashable, valid_for: object, make: Callable[[], Value]) -> Value:
+def recall[Value](
+    memo: Memo, name: Hashable, valid_for: object, make: Callable[[], Value]
+) -> Value:
     """Return what the memo holds under `name`, made anew unless `valid_for` is as it was."""
     if name not in memo or memo[name][0] != valid_for:
         memo.pop(name, None)  # Free the old value first.

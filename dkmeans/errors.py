@@ -24,7 +24,7 @@ class BadValueError(InputError):
         self.what, self.advice, self.row, self.column, self.where = self.args
 
     @classmethod
-    def among(cls, values: Sequence[float], row: int) -> "BadValueError":
+    def among(cls, values: Sequence[float], row: int) -> BadValueError:
         """The error for a row's first bad value; or if it has none, for its having no length."""
         skip = 'To leave such rows out, pass missing="skip" (--missing skip).'
         for column, value in enumerate(values):

@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 import pandas as pd
 import pytest
 import rasterio
@@ -39,12 +38,16 @@ def inputs(tmp_path_factory):
     with rasterio.open(folder / "scene.tif", "w", "GTiff", 40, 30, 5, dtype="f8", **place) as image:
         image.write(bands)
     table.mask(table > 15).assign(carrier="UA").to_csv(folder / "flights.csv", index=False)
-    pd.DataFrame({"id": range(1200), "embedding": list(ROWS)}).to_parquet(folder / "embeddings.parquet")
+    pd.DataFrame({"id": range(1200), "embedding": list(ROWS)}).to_parquet(
+        folder / "embeddings.parquet"
+    )
     for name in ("new", "today", "orders/2026-01-01", "orders/2026-01-02"):
         (folder / name).parent.mkdir(exist_ok=True)
         table.to_parquet(folder / f"{name}.parquet")
     dkmeans.KMeans(4, checkpoint=folder / "old-run.zarr").fit(table)
-    shutil.copytree(ROOT / "workflows", folder / "workflows", ignore=shutil.ignore_patterns("results"))
+    shutil.copytree(
+        ROOT / "workflows", folder / "workflows", ignore=shutil.ignore_patterns("results")
+    )
     return folder
 
 

@@ -195,7 +195,7 @@ class Density(Method):
         )
         clusters = _clusters(np.concatenate(firsts), np.concatenate(links))
         centers = np.broadcast_to(
-            scene.space.origin[:n_columns], (clusters.max(initial=-1) + 1, n_columns)
+            scene.space.origin[:n_columns], (int(clusters.max(initial=-1)) + 1, n_columns)
         )
         yield ended(
             "exact", centers, _clusters=clusters, _windows=np.transpose(windows), _window=window,

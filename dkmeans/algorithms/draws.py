@@ -44,7 +44,7 @@ class Drawn(NamedTuple):
     weights: Floats
     rows: Array
 
-    def pick(self, index: Array) -> "Drawn":
+    def pick(self, index: Array) -> Drawn:
         return Drawn._make(field.take(index, axis=0) for field in self)
 
 

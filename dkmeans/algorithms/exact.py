@@ -26,7 +26,7 @@ class Range(NamedTuple):
     top: int  # Every magnitude is below 2**top.
     bottom: int
 
-    def union(self, other: "Range") -> "Range":
+    def union(self, other: Range) -> Range:
         return Range(
             np.minimum(self.lows, other.lows),
             np.maximum(self.highs, other.highs),
@@ -101,7 +101,7 @@ class Sums(NamedTuple):
     limbs: Longs
 
     @classmethod
-    def zeros(cls, count: int) -> "Sums":
+    def zeros(cls, count: int) -> Sums:
         return cls(np.zeros((count, N_LIMBS), np.int64))
 
     def add(self, values: Floats, which: Ints | None = None) -> None:
@@ -111,7 +111,7 @@ class Sums(NamedTuple):
         self.limbs[:, :-1] -= carried << 40
         self.limbs[:, 1:] += carried << 8
 
-    def plus(self, other: "Sums") -> "Sums":
+    def plus(self, other: Sums) -> Sums:
         return Sums(self.limbs + other.limbs)
 
     def exact(self, which: int) -> Fraction:

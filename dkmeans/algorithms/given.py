@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dkmeans.algorithms.exact import digit_bits, digit_units
 from dkmeans.algorithms.measure import Ruler
 from dkmeans.algorithms.nearest import Assigned, Nearest
 from dkmeans.algorithms.tally import Clusters, Ledger, Tally
-from dkmeans.blocks import Block, Memo, Partial, RowBlocks, Stage
+from dkmeans.blocks import Block, Memo, RowBlocks, Stage
 from dkmeans.errors import InputError
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, padded, round_up
 from dkmeans.kernels.distances import add_by_cluster
@@ -29,21 +29,21 @@ class Census(NamedTuple):
     counts: Longs
 
     @classmethod
-    def of(cls, values: Array, limit: int = MAX_CLASSES) -> "Census":
+    def of(cls, values: Array, limit: int = MAX_CLASSES) -> Census:
         found = cls(*np.unique(values, return_counts=True))
         for value in found.values[[0, -1]].tolist():
             if not abs(value) < 2**53:
                 raise InputError(f"A label is {value}; labels must be finite, and below 2^53.")
         return found._within(limit)
 
-    def plus(self, other: "Census", limit: int = MAX_CLASSES) -> "Census":
+    def plus(self, other: Census, limit: int = MAX_CLASSES) -> Census:
         values = np.union1d(self.values, other.values)
         counts = np.zeros(len(values), np.int64)
         for part in (self, other):
             counts[np.searchsorted(values, part.values)] += part.counts
         return Census(values, counts)._within(limit)
 
-    def _within(self, limit: int) -> "Census":
+    def _within(self, limit: int) -> Census:
         if len(self.values) > limit:
             raise InputError(f"There are too many distinct labels; the limit is {limit:,}.")
         return self
@@ -64,7 +64,7 @@ def unlabelled(block: Block) -> Block:
 
 
 @dataclass(frozen=True)
-class Counting(Generic[Partial]):
+class Counting[Partial]:
     """The stage that takes a census of the labels, and folds `then` over the bare rows."""
 
     then: Stage[Block, Partial]
@@ -86,7 +86,7 @@ class Counting(Generic[Partial]):
 
 
 @dataclass(frozen=True)
-class _AsAssigned(Generic[Partial]):
+class _AsAssigned[Partial]:
     census: Census
     nearest: Nearest
     then: Stage[Assigned, Partial]
@@ -141,7 +141,7 @@ class Labelled:
     ledger: Ledger
     census: Census
 
-    def _fold(self, centers: Floats, then: Stage[Assigned, Partial]) -> Partial:
+    def _fold[Partial](self, centers: Floats, then: Stage[Assigned, Partial]) -> Partial:
         return self.rows.fold(_AsAssigned(self.census, Nearest(centers, self.ledger.space), then))
 
     def clusters(self, anchors: Floats | None = None) -> Clusters:

@@ -47,7 +47,9 @@ def transferred(
     """The clusters' means after these rows' transfers; the same array if no row moves."""
     part, trial = (partition_of(labels, clusters.means, clusters.weights, space) for _ in range(2))
     points = np.ascontiguousarray(space.points(rows))
-    if improve(points, weights, part, trial, swaps) == 0:
+    k = len(clusters.means)
+    patience = k * min(20, 4 * k)  # Swaps are of k * k kinds, by where they take and give a centre.
+    if improve(points, weights, part, trial, swaps, patience) == 0:
         return clusters.means
     # From the rows that moved, since a column of no weight has no extent in the space.
     moved = np.flatnonzero(part.labels != labels)

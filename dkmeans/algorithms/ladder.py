@@ -5,13 +5,11 @@ Its effort follows from rows, columns and k, so the gap between two inputs of on
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dkmeans.algorithms.breathing import Effort, breathe, breathe_in
 from dkmeans.algorithms.draws import derive_seed, generator
-from dkmeans.algorithms.exact import range_of
 from dkmeans.algorithms.grouping import choose_pruning
 from dkmeans.algorithms.lloyd import Lloyd, Rules
 from dkmeans.algorithms.plusplus import plus_plus
@@ -70,10 +68,7 @@ def _summary(problem: Problem, seed: int, size: int) -> Problem:
     found = problem.lloyd(seeds, 1, 0, "keep").final
     kept = found.weights > 0
     means = np.ascontiguousarray(found.means[kept, : problem.rows.n_columns])
-    values = range_of(means)
-    assert values is not None
-    ledger = replace(problem.ledger, values=values)
-    return replace(problem, ledger=ledger).of(means, found.weights[kept])
+    return problem.of_points(means, found.weights[kept])
 
 
 def _polished(

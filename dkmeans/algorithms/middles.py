@@ -170,7 +170,7 @@ class MedianFinder:
         self.hints[2] = np.abs(medians - centers)
         return Middles(medians[:, : self.rows.n_columns], weights, cost)
 
-    def _count(self, labeller: Manhattan, search: "_Search", cost_units: Floats) -> _Found:
+    def _count(self, labeller: Manhattan, search: _Search, cost_units: Floats) -> _Found:
         pending, expected = search.pending, search.expected / self.mean_weight
         sizes = np.sort(expected[pending])  # The smallest windows are collected.
         largest = sizes[sizes.cumsum() <= 0.7 * self.n_values].max(initial=_VALUES_EACH)

@@ -55,7 +55,7 @@ class _Tracker:
 class _Steps:
     """The steps on one pool. Weights are scaled as the ledger's are."""
 
-    def __init__(self, method: "MiniBatch", state: State, pool: RowBlocks) -> None:
+    def __init__(self, method: MiniBatch, state: State, pool: RowBlocks) -> None:
         self.ledger, self.rules, self.schedule = method.ledger, method.rules, method.schedule
         self.pool, self.size = pool, min(self.schedule.batch_size, pool.n_rows)
         self.rng = generator(self.schedule.seed, "batches", len(state.history))

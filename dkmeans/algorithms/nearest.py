@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from dkmeans.algorithms.grouping import Grouping, choose_pruning, group_centers
 from dkmeans.algorithms.space import Space
 from dkmeans.algorithms.sparse import SparseRuler
 from dkmeans.algorithms.survey import find_fault
-from dkmeans.blocks import Block, Memo, Partial, Stage, recall
+from dkmeans.blocks import Block, Memo, Stage, recall
 from dkmeans.kernels.arrays import Array, Floats, Ints, Longs, Singles, aligned, round_up
 from dkmeans.kernels.assign import Bounds, Drift, assign, new_scratch
 from dkmeans.kernels.codes import (
@@ -148,7 +148,7 @@ class Nearest:
         measure_drift(self.panel.centers, earlier, self.space.factors, shift, by_slot, by_bound)
         return Drift(by_slot, by_bound, self.gaps if uses_gaps else _NONE)
 
-    def assign(self, block: Block, memo: Memo | None) -> Iterator["Assigned"]:
+    def assign(self, block: Block, memo: Memo | None) -> Iterator[Assigned]:
         """Assign a block. Each piece that it yields is valid until the next."""
         if (sparse := sparse_view(block.rows)) is not None:
             if memo is None and (fault := find_fault(block)):
@@ -171,7 +171,7 @@ class Nearest:
             )
             yield Assigned(piece, self, work.bounds.slots, scored)
 
-    def _assign_again(self, block: Block, memo: Memo) -> "Assigned":
+    def _assign_again(self, block: Block, memo: Memo) -> Assigned:
         space, grouping, panel = self.space, self.grouping, self.panel
 
         def new_workspace() -> _Workspace:
@@ -247,7 +247,7 @@ class Assigned:
         distances_to(rows, panel.centers, self.slots, panel.factors, panel.plan, stack, out)
         return out
 
-    def pieces(self) -> Iterator["Assigned"]:
+    def pieces(self) -> Iterator[Assigned]:
         """The same rows in short runs, for stages that make arrays of a value a row."""
         rows = self.block.rows
         size = 2**14 if sparse_view(rows) else max(min(2**19 // rows.shape[1], 2**16), 64)
@@ -256,7 +256,7 @@ class Assigned:
 
 
 @dataclass(frozen=True)
-class Assigning(Generic[Partial]):
+class Assigning[Partial]:
     """The stage that assigns each block, and folds `then` over the result."""
 
     nearest: Nearest

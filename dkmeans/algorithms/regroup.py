@@ -22,8 +22,7 @@ class Regrouped(NamedTuple):
 
     @property
     def sizes(self) -> Longs:
-        sizes: Longs = np.diff(self.edges.sum(axis=0, dtype=np.int64))
-        return sizes
+        return np.diff(self.edges.sum(axis=0)).astype(np.int64)
 
     def parts(self, group: int, start: int, stop: int) -> Longs:
         """Where some of a group's rows are: a run, with a start and a stop in it, for each part."""

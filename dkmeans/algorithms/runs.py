@@ -1,20 +1,20 @@
 """Float sums that still have no order: each covers a fixed run of rows, wherever blocks are cut."""
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dkmeans.blocks import Block, Memo, Partial, Stage
+from dkmeans.blocks import Block, Memo, Stage
 
 
-class Waiting(NamedTuple, Generic[Partial]):
+class Waiting[Partial](NamedTuple):
     partial: Partial | None
     pieces: list[Block]  # Of runs whose other rows are elsewhere.
 
 
 @dataclass(frozen=True)
-class InRuns(Generic[Partial]):
+class InRuns[Partial]:
     """The stage that gives `then` only whole runs, each from a multiple of `size` on."""
 
     then: Stage[Block, Partial]

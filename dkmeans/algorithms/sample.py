@@ -54,12 +54,18 @@ class Problem:
     hold: Callable[[Array, Floats], RowBlocks]  # Makes row blocks of arrays.
     is_sparse: bool = False
 
-    def of(self, rows: Array, weights: Floats) -> "Problem":
+    def of(self, rows: Array, weights: Floats) -> Problem:
         """The problem on some of these rows, with other weights."""
         found = range_of(weights[:, None]) if len(weights) else None
         return replace(
             self, rows=self.hold(rows, weights), ledger=replace(self.ledger, weights=found)
         )
+
+    def of_points(self, points: Array, weights: Floats) -> Problem:
+        """The problem on points that need not be rows, such as means."""
+        values = range_of(points)
+        assert values is not None
+        return replace(self, ledger=replace(self.ledger, values=values)).of(points, weights)
 
     def lloyd(self, centers: Floats, max_iter: int, tol: float, empty: str = "relocate") -> State:
         pruning = choose_pruning(
@@ -94,20 +100,27 @@ class Problem:
         stage = WorstNumbered(size // 2 + 1, derive_seed(seed, "costly"))
         drawn = stage.finalise(self.rows.fold(Assigning(nearest, stage)))
         rows, weights = self.uniform(size // 2, derive_seed(seed, "even"))
-        distances = np.concatenate(
-            [part.squared_distances() for part in nearest.assign(Block(0, rows, weights), None)]
-        )
-        weights = np.concatenate(
-            [weights if len(weights) else np.ones(len(rows)), drawn.weights[:-1]]
-        )
-        costs = weights * np.concatenate([distances, drawn.squared_distances[:-1]])
-        # A row's weight is shared among the draws that might have found it.
-        weights /= len(rows) / self.rows.n_rows + chance_of_draw(drawn, costs)
+        weights = weights_beside(rows, weights, drawn, nearest, self.rows.n_rows)
         if len(costly := drawn.numbers[:-1]):
             in_order = np.sort(costly)
             taken = self.rows.take(in_order)[0][np.searchsorted(in_order, costly)]
             rows = np.concatenate([rows, taken])
-        return rows, _shortened(weights)
+        return rows, weights
+
+
+def squares_to(nearest: Nearest, rows: Array) -> Floats:
+    parts = nearest.assign(Block(0, rows, NO_WEIGHTS), None)
+    return np.concatenate([part.squared_distances() for part in parts])
+
+
+def weights_beside(
+    even: Array, weights: Floats, drawn: Drawn, nearest: Nearest, n_rows: int
+) -> Floats:
+    """Weights by which evenly drawn rows, then all but the last of `drawn`, stand for `n_rows`."""
+    weights = np.concatenate([weights if len(weights) else np.ones(len(even)), drawn.weights[:-1]])
+    costs = weights * np.concatenate([squares_to(nearest, even), drawn.squared_distances[:-1]])
+    # A row's weight is shared among the draws that might have found it.
+    return shortened(weights / (len(even) / n_rows + chance_of_draw(drawn, costs)))
 
 
 def chance_of_draw(drawn: Drawn, costs: Floats) -> Floats:
@@ -119,8 +132,8 @@ def chance_of_draw(drawn: Drawn, costs: Floats) -> Floats:
     )
 
 
-def _shortened(weights: Floats) -> Floats:
+def shortened(weights: Floats) -> Floats:
     """Rounded to 8 bits, since the digits of exact sums grow with those of the weights."""
     mantissas, exponents = np.frexp(weights)
-    shortened: Floats = np.ldexp(np.rint(mantissas * 256), exponents - 8)
-    return shortened
+    rounded: Floats = np.ldexp(np.rint(mantissas * 256), exponents - 8)
+    return rounded

@@ -8,6 +8,7 @@ import numpy as np
 
 from dkmeans.algorithms.breathing import cheapest_merges, merged
 from dkmeans.algorithms.draws import Drawn, WorstServed, derive_seed
+from dkmeans.algorithms.heavy_tails import has_heavy_tails, searched_with
 from dkmeans.algorithms.lloyd import Lloyd, State
 from dkmeans.algorithms.measure import Ruler
 from dkmeans.algorithms.nearest import Assigned
@@ -49,9 +50,12 @@ class SecondLook(Lloyd):
         after = super().finalise(state, result, rows)
         if state.history or not after.history:
             return after
-        better = self._better_centers(
-            after.final, self._drawing(len(state.centers)).finalise(result[1])
-        )
+        drawn = self._drawing(len(state.centers)).finalise(result[1])
+        better = self._better_centers(after.final, drawn)
+        best = after.final.means if better is None else better
+        if has_heavy_tails(drawn, best, after.final, self.ledger):
+            rival = searched_with(self.sample, drawn, state.centers, after.final, best, self.seed)
+            better = better if rival is None else rival
         self.done_with_sample()
         if better is None:
             return after

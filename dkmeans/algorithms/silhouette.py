@@ -47,7 +47,7 @@ class _Queries(NamedTuple):
     codes: Ints
     groups: Longs
 
-    def pick(self, index: Array | slice) -> "_Queries":
+    def pick(self, index: Array | slice) -> _Queries:
         return _Queries._make(field[index] for field in self)
 
 

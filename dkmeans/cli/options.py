@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 import click
 from click.core import ParameterSource
@@ -15,7 +15,7 @@ from dkmeans.fitting.family_settings import METHODS, METRICS
 from dkmeans.fitting.settings import APPLYING, AS_FITTED, START_NAMES, Settings, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Command = Callable[..., Any]
 
 # Where methods share a name, the first one's help and default are shown.
 FIELDS: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.blocks import Block, Memo, Needs, Partial, Stage
+from dkmeans.blocks import Block, Memo, Needs, Stage
 from dkmeans.engine.memory import return_freed_memory
 from dkmeans.engine.plan import Plan, WorkersReplaced, make_plan
 from dkmeans.engine.site import Site
@@ -121,7 +121,7 @@ class Engine:
         self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
         self.replan(self.needs)
 
-    def fold(
+    def fold[Partial](
         self, stage: Stage[Block, Partial] | None, gathered: Gathered | None = None
     ) -> Partial:
         """Run one pass, and fill `gathered` on the way."""

@@ -3,24 +3,22 @@
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from dkmeans.engine.memory import Room
 from dkmeans.engine.site import Site, active_client
 from dkmeans.engine.threads import gate
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _WHAT_FOR = "for the program, and one part of its work"
 
 
-def fan_out(
+def fan_out[Item, Result](
     site: Site,
     work: Callable[[Site, Item], Result],
     items: Sequence[Item],
     least_bytes: float,
     threads: int,
-) -> Generator[list[Result], None, None]:
+) -> Generator[list[Result]]:
     """Yield the results as they come: each list has all that came while the last was in use.
 
     Close the iterator to stop the jobs that remain.
@@ -48,21 +46,21 @@ def _share(room: Room, least_bytes: float, threads: int) -> tuple[int, Room]:
     return threads, room.less(room.free * (1 - 1 / threads))
 
 
-def _run(
+def _run[Item, Result](
     work: Callable[[Site, Item], Result], item: Item, room: Room, stopping: threading.Event | None
 ) -> Result:
     with Site.within(room, stopping) as site:
         return work(site, item)
 
 
-def _run_gated(
+def _run_gated[Item, Result](
     work: Callable[[Site, Item], Result], item: Item, room: Room, at_once: int
 ) -> Result:
     with gate(at_once):
         return _run(work, item, room, None)
 
 
-def _on_workers(
+def _on_workers[Item](
     client: Any, site: Site, work: Callable[[Site, Item], Any], items: Sequence[Item], least: float
 ) -> Iterator[list[Any]]:
     from distributed import as_completed

@@ -34,7 +34,7 @@ class Budget(NamedTuple):
     limit: int | None = None
     owns_process: bool = False
 
-    def room(self) -> "Room":
+    def room(self) -> Room:
         import psutil
 
         resident = psutil.Process().memory_info().rss
@@ -66,7 +66,7 @@ class Room(NamedTuple):
             - (self.held if self.is_strict else min(self.held, self.limit / 2))
         )
 
-    def less(self, size: float) -> "Room":
+    def less(self, size: float) -> Room:
         return self._replace(spent=self.spent + size)
 
     def refusal(self, size: float, what_for: str) -> BudgetError:

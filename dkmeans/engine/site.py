@@ -48,7 +48,7 @@ class Site(ExitStack):
         self.stopping: threading.Event | None = None  # Once it is set, no pass begins.
 
     @classmethod
-    def within(cls, room: Room, stopping: threading.Event | None = None) -> "Site":
+    def within(cls, room: Room, stopping: threading.Event | None = None) -> Site:
         """A site for part of a job, on one thread and with no cluster."""
         site = cls(Budget(), 1)
         site._room, site.stopping = room, stopping

@@ -5,14 +5,11 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from dkmeans.blocks import Block, Stage
 from dkmeans.engine.plan import Plan
 from dkmeans.engine.tasks import Span, Wanted, combine_all, run_span
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def default_threads() -> int:
@@ -35,7 +32,7 @@ def gate(threads: int) -> threading.Semaphore:
     return threading.Semaphore(threads)
 
 
-def map_on_threads(
+def map_on_threads[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
     """Map with this thread taking part. It costs microseconds, where a graph costs milliseconds."""

@@ -90,7 +90,7 @@ def fit_of(
     return Fit(model, values("labels"), values(detail) if detail else type(None), resumed_from)
 
 
-def _label_every_row(job: Job, run: "Run", model: Model) -> tuple["RowWriter", int]:
+def _label_every_row(job: Job, run: Run, model: Model) -> tuple[RowWriter, int]:
     """A pass of its own, which also marks the rows that the fit left out."""
     from dkmeans.fitting.outputs import Recording, every_row
     from dkmeans.fitting.sinks import grid_of
@@ -125,7 +125,7 @@ def _held(labels: Any, lazily: bool) -> Any:
     return dask.array.from_array(labels)
 
 
-def _stored(job: Job, run: "Run", name: str) -> Callable[[], Any]:
+def _stored(job: Job, run: Run, name: str) -> Callable[[], Any]:
     if are_paths(job.data):
         return run.store.labels(True, name)
     stored = run.store.labels(not job.known.in_memory, name)
@@ -136,7 +136,7 @@ def _stored_on_grid(stored: Callable[[], Any], grid: Any) -> Any:
     return on_grid(stored(), grid, is_flat=False)
 
 
-def _finished(job: Job, run: "Run", result: "Entry") -> Fit:
+def _finished(job: Job, run: Run, result: Entry) -> Fit:
     model = Model.from_entry(result)
     fitted = fit_of(model, functools.partial(_stored, job, run), len(model.solution.history))
     return fitted._replace(was_finished=True)

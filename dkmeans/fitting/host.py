@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dkmeans.blocks import Item, Needs, Screening, Shelf, Value
+from dkmeans.blocks import Needs, Screening, Shelf
 from dkmeans.engine import Engine, Site, fan_out
 from dkmeans.engine.threads import map_on_threads
 from dkmeans.fitting.events import Advanced
@@ -61,10 +61,12 @@ class JobHost:
         if size > self.spare:
             raise self.site.room.refusal(size + self._taken, what_for)
 
-    def on_threads(self, work: Callable[[Item], Value], items: Sequence[Item]) -> list[Value]:
+    def on_threads[Item, Value](
+        self, work: Callable[[Item], Value], items: Sequence[Item]
+    ) -> list[Value]:
         return map_on_threads(work, items, self.threads) if items else []
 
-    def spread(
+    def spread[Item, Value](
         self, name: str, work: Callable[[Item], Value], items: Sequence[Item], size: float
     ) -> list[Value]:
         self.job.tell(name, len(items), "parts")

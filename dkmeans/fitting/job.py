@@ -65,7 +65,7 @@ class Job(ExitStack):
         return known_of(self.opened)
 
     @cached_property
-    def run(self) -> "Run | None":
+    def run(self) -> Run | None:
         if self._settings.checkpoint is None:
             return None
         from dkmeans.fitting.resume import Run

@@ -32,7 +32,7 @@ class Loop:
         prepared: Prepared,
         method: Method,
         settings: Settings,
-        run: "Run | None",
+        run: Run | None,
         listener: Listener | None,
         screened: Screened,
     ) -> None:
@@ -50,7 +50,7 @@ class Loop:
         if self.listener is not None:
             self.listener(Began(name, n_rows))
 
-    def resume(self, checkpoint: "Entry") -> int:
+    def resume(self, checkpoint: Entry) -> int:
         """Returns the iteration that it had reached."""
         self.progress = Progress.from_entry(checkpoint, self.method.algorithm)
         self._n_earlier = self.progress.iteration

@@ -38,7 +38,7 @@ class Solution:
     between: float | None = None  # The means' sum of squares, if it is not total less inertia.
 
     @classmethod
-    def of(cls, state: State, renumbers: bool) -> "Solution":
+    def of(cls, state: State, renumbers: bool) -> Solution:
         clusters, ledger = state.final, state.tally.ledger
         assert state.stop_reason is not None
         # Labels were written in this order too: see `Nearest.ranks`.
@@ -81,7 +81,7 @@ class Solution:
         } | prefixed("extra.", self.extra)
 
     @classmethod
-    def restored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> "Solution":
+    def restored(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Solution:
         history = restored_history(arrays["history"])
         return cls(
             arrays["centers"], arrays["sizes"], arrays["within"],
@@ -137,9 +137,9 @@ class Model:
 
     @classmethod
     def of_fit(
-        cls, solution: Solution, prepared: "Prepared", screened: "Screened", settings: Settings,
+        cls, solution: Solution, prepared: Prepared, screened: Screened, settings: Settings,
         n_reads: int, **more: Any,
-    ) -> "Model":  # fmt: skip
+    ) -> Model:  # fmt: skip
         source, space = prepared.engine.source, prepared.ledger.space
         given, movements = None if isinstance(settings.init, str) else settings.init, None
         if given is not None:
@@ -194,7 +194,7 @@ class Model:
             f" clusters exist" + (f"; the other {n_empty} are empty." if n_empty else ".")
         )
 
-    def with_centers(self, centers: Array) -> "Model":
+    def with_centers(self, centers: Array) -> Model:
         if np.array_equal(centers, self.solution.centers):
             return self
         checked = validate(Settings, init=centers).init
@@ -204,7 +204,7 @@ class Model:
             )
         return replace(self, solution=replace(self.solution, centers=checked), preview=None)
 
-    def entry(self, **more_facts: Any) -> "Entry":
+    def entry(self, **more_facts: Any) -> Entry:
         from dkmeans.store.records import Entry
 
         if callable(self.settings.get("metric")):
@@ -227,7 +227,7 @@ class Model:
         return Entry(facts | more_facts, arrays)
 
     @classmethod
-    def from_entry(cls, entry: "Entry") -> "Model":
+    def from_entry(cls, entry: Entry) -> Model:
         facts, arrays = entry
         preview = under("preview.", arrays)
         return cls(

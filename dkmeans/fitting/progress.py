@@ -44,7 +44,7 @@ class Progress:
         if self.best is None or (solution.cost, start) < (self.best.cost, self.best_start):
             self.best, self.best_start = solution, start
 
-    def entry(self, **more_facts: Any) -> "Entry":
+    def entry(self, **more_facts: Any) -> Entry:
         from dkmeans.store.records import Entry
 
         best, arrays = self.best.stored() if self.best else (None, {})
@@ -66,7 +66,7 @@ class Progress:
         return Entry(facts | more_facts, arrays)
 
     @classmethod
-    def from_entry(cls, entry: "Entry", algorithm: Lloyd) -> "Progress":
+    def from_entry(cls, entry: Entry, algorithm: Lloyd) -> Progress:
         facts, arrays = entry
         running = {}
         for start, gain in facts["running"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dkmeans.errors import InputError, StoreError
-from dkmeans.fitting.settings import Kind, Settings
+from dkmeans.fitting.settings import Settings
 from dkmeans.sources.files import stamp
 from dkmeans.sources.places import locate
 from dkmeans.store.records import Entry
@@ -44,7 +44,7 @@ class Run:
         self.fingerprint: str | None = None
         self.chooses_k = False  # If so, a fit whose k was chosen too may be replaced unasked.
 
-    def claim(self, settings: Kind) -> Kind:
+    def claim[Kind: Settings](self, settings: Kind) -> Kind:
         """Read the store for a fit. Return the settings, with the store's seed if they had none."""
         self._checkpoint = self.store.checkpoint()
         try:

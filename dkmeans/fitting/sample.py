@@ -4,7 +4,7 @@ import numpy as np
 
 from dkmeans.algorithms.draws import derive_seed, sample_numbers
 from dkmeans.algorithms.grouping import choose_pruning
-from dkmeans.blocks import Block, Partial, Stage
+from dkmeans.blocks import Block, Stage
 from dkmeans.engine import Engine, Gathered, Stash
 from dkmeans.fitting.needs import USUAL_DIGITS, Shares, pass_needs
 from dkmeans.kernels.arrays import Array, Floats, Longs
@@ -64,7 +64,7 @@ class Sample:
             self._engine = self._engine_on(of_array(rows, (self.n_rows, self.n_columns)), weighted)
         return self._engine
 
-    def fold(self, stage: Stage[Block, Partial]) -> Partial:
+    def fold[Partial](self, stage: Stage[Block, Partial]) -> Partial:
         return self.engine().fold(stage)
 
     def take(self, numbers: Longs) -> tuple[Array, Floats]:
@@ -72,7 +72,7 @@ class Sample:
             return self._whole.take(numbers if self._numbers is None else self._numbers[numbers])
         return self.engine().take(numbers)
 
-    def pool(self, number: int) -> "Sample":
+    def pool(self, number: int) -> Sample:
         """Become another sample of the same size, for mini-batch steps. Pool 0 is the first."""
         if self._numbers is not None and number != self._pool:
             self.release()

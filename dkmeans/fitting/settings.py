@@ -10,7 +10,7 @@ import operator
 import os
 import secrets
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -72,7 +72,7 @@ def finite_array(value: Any, dimensions: int | None, expected: str) -> Any:
 
     try:
         array = np.array(value, np.float64, order="C")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"should be {expected}") from None
     if dimensions not in (None, array.ndim) or not array.size:
         raise ValueError(f"should be {expected}")
@@ -331,11 +331,7 @@ class MiniBatchSettings(Settings):
         return True  # It is the first pool.
 
 
-Kind = TypeVar("Kind", bound=Settings)
-Validated = TypeVar("Validated", bound=BaseModel)
-
-
-def validate(kind: type[Validated], /, **values: Any) -> Validated:
+def validate[Validated: BaseModel](kind: type[Validated], /, **values: Any) -> Validated:
     refuse_unknown(values, kind.names() if issubclass(kind, Settings) else kind.model_fields)
     try:
         return kind(**values)

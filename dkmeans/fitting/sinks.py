@@ -23,8 +23,8 @@ class Wanted(NamedTuple):
     path: Path
     inputs: list[Path]
     overwrite: bool
-    ids: "Column | None"
-    kept: Sequence["Column"]
+    ids: Column | None
+    kept: Sequence[Column]
     has_distances: bool
 
 
@@ -38,7 +38,7 @@ def grid_of(source: Source) -> Grid:
     return source.grid or Grid((source.edges[-1],))
 
 
-def fields_beside(columns: Sequence["Column"], *ours: tuple[str, str]) -> list[tuple[str, Any]]:
+def fields_beside(columns: Sequence[Column], *ours: tuple[str, str]) -> list[tuple[str, Any]]:
     for column in columns:
         if column.name in dict(ours):
             raise SettingsError(
@@ -125,7 +125,7 @@ def _zarr_sink(wanted: Wanted, model: Model, engine: Engine) -> Iterator[Sink]:
 class _PlainIds:
     """Ids as zarr can hold them: numbers, or else text."""
 
-    ids: "Column"
+    ids: Column
 
     @property
     def dtype(self) -> Any:

@@ -43,7 +43,7 @@ class Steps:
         self.held: dict[str, Any] = {}  # Labels, and any detail, that are not in a run store.
         self.label_writer: RowWriter | None = None
 
-    def resume(self, checkpoint: "Entry") -> int:
+    def resume(self, checkpoint: Entry) -> int:
         self.costs, arrays = checkpoint.facts["costs"], checkpoint.arrays
         self.state, self.best = under("state.", arrays), under("best.", arrays)
         return int(checkpoint.facts["iteration"])

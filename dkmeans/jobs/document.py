@@ -42,7 +42,7 @@ class Document:
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
-        except (FileNotFoundError, IsADirectoryError):
+        except FileNotFoundError, IsADirectoryError:
             raise SettingsError(f"There is no file {path}.") from None
         if len(content) > MAX_BYTES:
             raise SettingsError(f"{path} is over the limit of {MAX_BYTES:,} bytes.")

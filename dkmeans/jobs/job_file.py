@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from dkmeans.errors import SettingsError
 from dkmeans.fitting.csv_settings import CsvSettings
 from dkmeans.fitting.family_settings import METHODS, METRICS
-from dkmeans.fitting.settings import START_NAMES, Settings, Validated, validate
+from dkmeans.fitting.settings import START_NAMES, Settings, validate
 from dkmeans.fitting.sweep_settings import CHOICE_REFS, SweepSettings
 from dkmeans.jobs.document import Document, Key, Plain, typed
 from dkmeans.jobs.outputs import Output
@@ -231,7 +231,9 @@ def _text(document: Document, given: dict[str, Any], name: str) -> str | None:
     return None if typed(value) in (None, "") else str(value)
 
 
-def _checked(document: Document, kind: type[Validated], values: dict[str, Any]) -> Validated:
+def _checked[Validated: BaseModel](
+    document: Document, kind: type[Validated], values: dict[str, Any]
+) -> Validated:
     try:
         return validate(kind, **values)
     except SettingsError as error:

@@ -64,7 +64,7 @@ def earlier_run(pattern: str, own: str) -> Path | None:
     return None
 
 
-def _started(plan: "Plan") -> tuple[Settings, tuple[str, ...] | None, str | None]:
+def _started(plan: Plan) -> tuple[Settings, tuple[str, ...] | None, str | None]:
     """The settings with their starting centres; those centres' features; and their path."""
     if plan.start is None:
         return plan.settings, None, None
@@ -88,7 +88,7 @@ def _started(plan: "Plan") -> tuple[Settings, tuple[str, ...] | None, str | None
     return plan.settings.model_copy(update={"init": centers, "n_clusters": k}), features, str(start)
 
 
-def dry_run(plan: "Plan") -> dict[str, Any]:
+def dry_run(plan: Plan) -> dict[str, Any]:
     """What the job would read, hold and write. Only a text table's rows are read."""
     settings, features, start = _started(plan)
     with Job(plan.inputs, plan.weight, settings, None, True, features, plan.truth) as job:
@@ -108,7 +108,7 @@ def dry_run(plan: "Plan") -> dict[str, Any]:
     return facts | _start_facts(plan, start) | {"reads": reads, "outputs": outputs}
 
 
-def run_job(plan: "Plan", listener: Listener) -> dict[str, Any]:
+def run_job(plan: Plan, listener: Listener) -> dict[str, Any]:
     settings, features, start = _started(plan)
     try:
         with Job(plan.inputs, plan.weight, settings, listener, True, features, plan.truth) as job:
@@ -129,11 +129,11 @@ def run_job(plan: "Plan", listener: Listener) -> dict[str, Any]:
     return facts
 
 
-def _start_facts(plan: "Plan", start: str | None) -> dict[str, Any]:
+def _start_facts(plan: Plan, start: str | None) -> dict[str, Any]:
     return {"start": start, "unmatched": None if start else plan.start}
 
 
-def _drifted(plan: "Plan", movements: list[float]) -> list[int]:
+def _drifted(plan: Plan, movements: list[float]) -> list[int]:
     drift = plan.drift
     found = [i for i, far in enumerate(movements) if drift and far > drift.max_movement]
     if drift and drift.fail and found:

@@ -135,7 +135,7 @@ def lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         emitter = Emitter(context, builder, signature)
-        result = emit(emitter, *map(emitter.argument, signature.args, values))
+        result = emit(emitter, *map(emitter.argument, signature.args, values, strict=True))
         return context.get_dummy_value() if result is None else result
 
     return generate

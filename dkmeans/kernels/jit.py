@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numba import njit
 
 from dkmeans.kernels.target import CPU_NAME, FEATURES
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No reference counts and no allocation: callers own every array.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -25,7 +23,7 @@ def _build_id() -> str:
 _BUILD_ID = _build_id()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It is serial, frees the GIL and is cached on disk."""
     # Numba's cache overlooks changes in other files, and has no lock for CPUs that share it.
     # It names its files after the function, so a name for each build settles both.
@@ -43,11 +41,11 @@ def needs_compiling(function: Any) -> bool:
     return not (function.signatures or is_stored)
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a short function into its callers, so that its vectors stay in registers."""
     return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))

@@ -19,7 +19,7 @@ class SparseRows(OwnsArrays):
     dtype = np.dtype(np.float64)
 
     @classmethod
-    def of(cls, matrix: Any) -> "SparseRows":
+    def of(cls, matrix: Any) -> SparseRows:
         """From SciPy's, which is left as it is."""
         matrix = matrix.tocsr()
         if not (matrix.has_canonical_format and matrix.data.all()):

@@ -124,16 +124,19 @@ def _sweep(
 
 
 @step
-def _descend(
-    points: Floats, weights: Floats, part: Partition, sweep: Index, is_thorough: Any
-) -> Any:
-    """Alternate full and quick sweeps until none moves a row; return the change and the sweep."""
+def _descend(points: Floats, weights: Floats, part: Partition, sweep: Index, owed: Any) -> Any:
+    """Alternate full and quick sweeps until none moves a row; return the change and the sweep.
+
+    A swap's descent must win back `owed`. It gives up once a full sweep has won less than is left.
+    """
+    is_thorough = owed == -np.inf
     total_change, since = 0.0, sweep
     for _ in range(_MAX_SWEEPS):
         sweep += 1
         change = _sweep(points, weights, part, sweep, 0 if is_thorough else since, np.bool_(False))
         since = sweep
-        if change == 0:
+        if change == 0 or owed + total_change + 2 * change > 0:
+            total_change += change
             break
         for _ in range(_QUICK_SWEEPS):
             total_change += change
@@ -170,24 +173,33 @@ def _swap(
 
 @kernel
 def improve(
-    points: Floats, weights: Floats, part: Partition, trial: Partition, swaps: Longs
+    points: Floats,
+    weights: Floats,
+    part: Partition,
+    trial: Partition,
+    swaps: Longs,
+    patience: Index,
 ) -> Any:
     """Transfer rows until no single move helps, and return the change in inertia.
 
     Then try each of `swaps`, a cluster and a row to move it to, with transfers after it, and keep
-    those that help: the random swap of Fränti (2018).
+    those that help: the random swap of Fränti (2018). Stop when `patience` in a row have failed.
     """
-    total_change, sweep = _descend(points, weights, part, np.int64(0), np.bool_(True))
+    total_change, sweep = _descend(points, weights, part, np.int64(0), -np.inf)
+    failures = 0
     for index in range(swaps.shape[1]):
         cluster, seed = swaps[0, index], swaps[1, index]
         if part.labels[seed] == cluster or _saving(points, seed, weights[seed], part) == 0:
             continue
+        if failures == patience:
+            break
+        failures += 1
         _copy(part, trial)
         change = _swap(points, weights, trial, cluster, seed, sweep + 1)
-        descent, sweep = _descend(points, weights, trial, sweep + 1, np.bool_(False))
+        descent, sweep = _descend(points, weights, trial, sweep + 1, change)
         if change + descent < change * (_CLEAR_GAIN - 1) * 2.0**10:
             _copy(trial, part)
-            total_change += change + descent
+            total_change, failures = total_change + change + descent, 0
     return total_change
 
 

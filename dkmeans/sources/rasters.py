@@ -133,7 +133,7 @@ class RasterPart:
             self._read(whole, pixels := np.empty((*sides(whole), self.n_columns), self.dtype))
             return pixels.reshape(len(pixels), -1)
 
-        first, *second = map(cuts, shape[:2], chunks)
+        first, *second = map(cuts, shape[:2], chunks, strict=False)
         return [
             [functools.partial(read, lines, *rest) for rest in itertools.product(*second)]
             for lines in first

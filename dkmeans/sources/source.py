@@ -98,7 +98,7 @@ class Source:
     def is_wide(self) -> bool:
         return is_wide(self.edges[-1], self.n_columns, self.nonzeros)
 
-    def kept_sparse(self) -> "Source":
+    def kept_sparse(self) -> Source:
         """For stages that have sparse kernels."""
         return replace(self, keeps_sparse=True) if self.is_wide else self
 
@@ -121,7 +121,7 @@ class Source:
             for i in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop))
         ]
 
-    def with_parts(self, parts: Sequence[Any], lengths: Sequence[int]) -> "Source":
+    def with_parts(self, parts: Sequence[Any], lengths: Sequence[int]) -> Source:
         """The same rows, held in other parts that are cheap to read. Empty parts are dropped."""
         kept = tuple(part for part, length in zip(parts, lengths, strict=True) if length)
         edges = (0, *itertools.accumulate(length for length in lengths if length))
@@ -130,7 +130,7 @@ class Source:
             grain=1, tile_bytes=0, is_sequential=False,
         )  # fmt: skip
 
-    def with_blocks(self, blocks: Sequence[Array]) -> "Source":
+    def with_blocks(self, blocks: Sequence[Array]) -> Source:
         """The same rows, as the blocks that a pass over them gave."""
         held = self.with_parts(blocks, [len(block) for block in blocks])
         return replace(held, dtype=self.block_dtype, screen=None, windows=())
@@ -163,7 +163,7 @@ class Lazy(NamedTuple):
         """The array, in blocks that have every column."""
         return self.array.rechunk({1: -1}) if self.array.numblocks[1] > 1 else self.array
 
-    def with_lengths(self, lengths: tuple[int, ...]) -> "Lazy":
+    def with_lengths(self, lengths: tuple[int, ...]) -> Lazy:
         """The same array, with the lengths that its blocks turned out to have."""
         array = self.array
         chunks = (lengths, array.chunks[1])

@@ -35,7 +35,7 @@ class SpilledSparse:
     n_columns: int
 
     @classmethod
-    def put(cls, rows: SparseRows, spill: SpillFile) -> "SpilledSparse":
+    def put(cls, rows: SparseRows, spill: SpillFile) -> SpilledSparse:
         starts, columns, values = (spill.put(array[:, None]) for array in rows.arrays)
         return cls(starts, columns, values, rows.n_columns)
 

@@ -25,13 +25,13 @@ class SpillFile:
         self.close = weakref.finalize(self, self.file.close)
         self.lock, self.size = threading.Lock(), 0
 
-    def reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Spilled":
+    def reserve(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Spilled:
         with self.lock:
             offset = self.size
             self.size += -(-shape[0] * shape[1] * dtype.itemsize // 64) * 64
         return Spilled(self, offset, shape, dtype)
 
-    def put(self, matrix: Array) -> "Spilled":
+    def put(self, matrix: Array) -> Spilled:
         spilled = self.reserve(matrix.shape, matrix.dtype)
         spilled[0 : len(matrix)] = matrix
         return spilled

@@ -71,7 +71,7 @@ class ZarrPart:
 
     def tiles(self) -> list[list[Callable[[], Array]]]:
         """A reader for each chunk, by row and then by column."""
-        rows, columns = map(cuts, self.array.shape, self.array.chunks)
+        rows, columns = map(cuts, self.array.shape, self.array.chunks, strict=True)
         return [[functools.partial(self._checked, (r, c)) for c in columns] for r in rows]
 
     def _checked(self, wanted: slice | Box) -> Array:

@@ -37,7 +37,7 @@ class PlainChunks(NamedTuple):
             try:
                 if not self._decode(self.folder / key, chunk.reshape(-1).view(np.uint8)):
                     return None
-            except (OSError, ValueError, RuntimeError):
+            except OSError, ValueError, RuntimeError:
                 return None
         block = chunks.reshape(-1, *self.shape[1:])
         wanted = block[rows.start - first * size : rows.stop - first * size]

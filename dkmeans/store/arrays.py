@@ -84,7 +84,7 @@ class RowWriter:
     arrays: dict[str, Any]
 
     @classmethod
-    def at(cls, folder: Path, grid: Grid, more: Mapping[str, Any]) -> "RowWriter":
+    def at(cls, folder: Path, grid: Grid, more: Mapping[str, Any]) -> RowWriter:
         """An array for the labels, and one for each of `more`, which gives their dtypes."""
         attributes: dict[str, Any] = {"id": folder.name}
         if others := [name for name, _ in grid.coordinates if name not in grid.dims]:
@@ -166,7 +166,8 @@ def read_labels(folder: Path, result_id: str, shape: tuple[int, ...], lazily: bo
         return read(tuple(slice(0, size) for size in shape))
     import dask.array
 
-    name, by_axis = f"labels-{result_id}", list(map(cuts, shape, run_shape(shape, _READ_ROWS)))
+    name = f"labels-{result_id}"
+    by_axis = list(map(cuts, shape, run_shape(shape, _READ_ROWS), strict=True))
     places = np.ndindex(*map(len, by_axis))
     graph = {
         (name, *place): (functools.partial(read, box),)

@@ -62,14 +62,14 @@ def read_if_there(path: Path) -> bytes | None:
             files, name = remote(path)
             return bytes(files.cat_file(name))
         return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 
 def children(folder: Path) -> list[Path]:
     try:
         return list(folder.iterdir())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 

@@ -28,7 +28,7 @@ def format_of(root: Path) -> Any:
     """A run's format version; None if the path is no run of ours."""
     try:
         return metadata_of(root)["attributes"]["dkmeans"]["format"]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         return None
 
 

@@ -53,7 +53,7 @@ class Journal:
                 stored = json.loads(read_if_there(path) or "")
                 if stored["sha256"] == _digest(_canonical(stored["body"])):
                     yield Record(int(path.stem), stored["body"])
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 continue
 
     def commit(self, record: Record) -> None:

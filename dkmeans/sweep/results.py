@@ -116,7 +116,7 @@ class Gap:
     def as_text(self, headline: str, chosen: int) -> str:
         cells = self.cells(chosen)
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ["  ".join(map(str.rjust, line, widths)).rstrip() for line in cells]
+        table = ["  ".join(map(str.rjust, line, widths, strict=True)).rstrip() for line in cells]
         return "\n".join([*table, headline, *self.notes])
 
     def as_html(self, headline: str, chosen: int) -> str:
@@ -206,7 +206,7 @@ def gap_of(sweep: Sweep, asked: SweepSettings) -> Gap:
     )  # fmt: skip
 
 
-def stored_gap(reader: "RunReader") -> Gap | None:
+def stored_gap(reader: RunReader) -> Gap | None:
     """The run's sweep, if that is finished, and of the same input as any fit there."""
     entry, result = reader.sweep(), reader.result()
     if entry is None or not entry.facts["asked"]:

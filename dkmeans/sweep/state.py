@@ -41,7 +41,7 @@ class Sweep:
     def references(self, n_refs: int, length: int) -> Floats:
         return np.array([self.log_w[DATA + 1 + i][:length] for i in range(n_refs)])
 
-    def entry(self) -> "Entry":
+    def entry(self) -> Entry:
         """Sets are joined end to end, since a file for each would be slow to write."""
         from dkmeans.store.records import Entry
 
@@ -56,7 +56,7 @@ class Sweep:
         return Entry(dict(self.facts), self.arrays | arrays)
 
     @classmethod
-    def from_entry(cls, entry: "Entry") -> "Sweep":
+    def from_entry(cls, entry: Entry) -> Sweep:
         sweep = cls(entry.facts, arrays=dict(entry.arrays))
         numbers, lengths, ks, widths = sweep.arrays.pop("sets").T
 

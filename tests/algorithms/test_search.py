@@ -66,6 +66,14 @@ def test_a_few_far_rows_get_a_centre_if_that_pays(seed, distance, deserves_a_cen
     assert (model.cluster_sizes_[model.labels_[far]] == 6).all() == deserves_a_centre
 
 
+@pytest.mark.parametrize(("n_columns", "k", "seed"), [(7, 12, 0), (7, 12, 1), (2, 40, 1)])
+def test_heavy_tails(n_columns, k, seed):
+    rows = np.random.default_rng(seed).standard_cauchy((1_000_000, n_columns))
+    # Its seeding sees every row, so it finds the farthest.
+    theirs = cluster.KMeans(k, max_iter=5, random_state=0).fit(rows)
+    assert KMeans(k, random_state=seed).fit(rows).inertia_ < 1.03 * theirs.inertia_
+
+
 def test_several_far_groups_when_streamed(tmp_path):
     rows = blobs(2_000_000, 3, 4).astype(np.float32)
     for group, start in enumerate((100, 900_000, 1_999_000)):

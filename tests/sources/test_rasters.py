@@ -201,7 +201,7 @@ def test_runs_of_rows_are_boxes(shape, data):
     ]
     chunks = run_shape(shape, stop)
     corner = np.array(np.unravel_index(start, shape)) // chunks * chunks
-    chunk = numbers[tuple(map(slice, corner, corner + chunks))]
+    chunk = numbers[tuple(map(slice, corner, corner + chunks, strict=True))]
     assert chunk.ravel().tolist() == [*range(*run_at(shape, chunks, start))]
 
 

@@ -46,7 +46,7 @@ def _array(values: Any) -> Any:
         values = np.asarray(values)
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Numbers with a stray word, say.
+    except pa.ArrowException, OverflowError:  # Numbers with a stray word, say.
         return pa.array(values.astype(str), from_pandas=True)
 
 

@@ -51,7 +51,7 @@ class Held:
     place: Place
 
     @classmethod
-    def spilled(cls, table: Any, place: Place, spill: SpillFile) -> "Held":
+    def spilled(cls, table: Any, place: Place, spill: SpillFile) -> Held:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
@@ -221,7 +221,7 @@ class Table:
             screen=screen_for(reading, (), self.template(self.chosen.features).dtype),
         )
 
-    def staged(self, batches: Iterable[tuple[Any, Array, Place]]) -> tuple["Table", Source]:
+    def staged(self, batches: Iterable[tuple[Any, Array, Place]]) -> tuple[Table, Source]:
         """Keep rows that can be read only once, in a spill file: each batch's extras and matrix."""
         spill, held, matrices = SpillFile(), [], []
         for extras, matrix, place in batches:
