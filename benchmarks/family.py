@@ -121,10 +121,8 @@ def _mixture(tool, case, k, form):
     import dkmeans
 
     warnings.simplefilter("ignore")
-    rows, kind = (
-        rows_of(*case),
-        dkmeans.GaussianMixture if tool == "ours" else mixture.GaussianMixture,
-    )
+    rows = rows_of(*case)
+    kind = dkmeans.GaussianMixture if tool == "ours" else mixture.GaussianMixture
     rows = rows if tool == "ours" else rows.astype(np.float64)  # It fails on some in float32.
     model = kind(k, covariance_type=form, max_iter=10, tol=0, random_state=0)
     if tool == "ours":

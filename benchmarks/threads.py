@@ -51,9 +51,7 @@ def table():
     yield header("Fit", "Input", *COUNTS, "Gain", f"scikit-learn on {COUNTS[-1]}")
     for case in CASES:
         name, n_rows, n_columns, k, way = case
-        seconds, peer = (
-            isolated(_seconds, True, *case),
-            name == "KMeans" and isolated(_seconds, False, *case),
-        )
+        seconds = isolated(_seconds, True, *case)
+        peer = name == "KMeans" and isolated(_seconds, False, *case)
         gain, shape = times(seconds[0] / seconds[-1]), f"{n_rows:,} x {n_columns}"
         yield row(f"`{name}({k})`, {way}", shape, *map(figure, seconds), gain, figure(peer or None))

@@ -11,11 +11,9 @@ SECRET = "a-secret-for-the-tests"
 
 
 def main():
-    moto, lock, chance = (
-        DomainDispatcherApplication(create_backend_app),
-        threading.Lock(),
-        random.Random(0),
-    )
+    moto = DomainDispatcherApplication(create_backend_app)
+    lock = threading.Lock()
+    chance = random.Random(0)
     failed = []
 
     def flaky(request, respond):

@@ -67,10 +67,8 @@ class Hierarchy(Method):
         if "leaf_means" not in state:
             state = _micro_clusters(scene, state["landmarks"])
             yield state
-        leaves, pairs = (
-            (state["leaf_means"], state["leaf_weights"]),
-            Pairs(scene.space, self.metric),
-        )
+        leaves = (state["leaf_means"], state["leaf_weights"])
+        pairs = Pairs(scene.space, self.metric)
         state = state | {"tree": tree_of(*leaves, pairs, self.linkage, scene.host)}
         groups, centers = cut(state, self.n_clusters, self.distance_threshold)
         yield ended("exact" if is_exact else "micro_clusters", centers, groups=groups, **state)

@@ -132,11 +132,9 @@ class Lloyd:
         """The next centres, the history, and the reason to stop if there is one."""
         if len(state.history) >= self.rules.max_iter:
             return state.centers, state.history, "max_iter"
-        moved, squares, reason = (
-            self.proposal(state, clusters, gain, rows),
-            clusters.about_means,
-            None,
-        )
+        moved = self.proposal(state, clusters, gain, rows)
+        squares = clusters.about_means
+        reason = None
         if not np.count_nonzero(moved != state.centers):
             reason = "converged"
         elif gain < self.rules.tol and moved is clusters.means and self.rules.tol > 0:

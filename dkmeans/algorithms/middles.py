@@ -236,10 +236,8 @@ class _Search:
         self.density[cells[is_telling]] = (seen / (above - lows))[is_telling]
 
         lacking = np.where(is_inside, totals - 2 * to_low, -1)
-        middle, is_wanted = (
-            np.zeros((len(cells), 3), np.int64),
-            np.zeros(counts.bins.shape, np.int32),
-        )
+        middle = np.zeros((len(cells), 3), np.int64)
+        is_wanted = np.zeros(counts.bins.shape, np.int32)
         middle_bins(counts.bins, cells, lacking, middle, is_wanted)
         lower, upper, is_whole = self._collected(found.kept, cells, middle, is_wanted, above)
         is_single = is_low | (is_inside & (least == greatest))

@@ -55,10 +55,8 @@ class Mixture(Method):
         return self.n_clusters
 
     def needs(self, n_rows: int, n_columns: int) -> Needs:
-        k, shapes = (
-            self.n_clusters,
-            moments_shapes(self.form, self.n_clusters, n_columns, USUAL_DIGITS),
-        )
+        k = self.n_clusters
+        shapes = moments_shapes(self.form, self.n_clusters, n_columns, USUAL_DIGITS)
         totals = 8 * sum(map(math.prod, shapes))
         return Needs(
             totals + 2 * RUN * (k + 5 * n_columns),

@@ -88,10 +88,8 @@ class Labelling:
         if labels.min() < 0:
             first, rows, weights = block
             weights = weights[labels >= 0] if len(weights) else weights
-            block, labels = (
-                Block(first, rows.compress(labels >= 0, axis=0), weights),
-                labels[labels >= 0],
-            )
+            block = Block(first, rows.compress(labels >= 0, axis=0), weights)
+            labels = labels[labels >= 0]
         return self.tally.add_labelled(block, labels, self.labeller.nearest, totals)
 
     def _spread(self, columns: dict[str, Array], kept: Array) -> dict[str, Array]:

@@ -174,10 +174,8 @@ def sampled(data: Labelled, size: int, seed: int) -> Widths:
     other_odds = np.maximum(size / n_rows, max(_LEAST_OTHERS, least) / sizes)
     lottery = _Lottery(data.census, derive_seed(seed, "silhouette"), query_odds, other_odds)
     drawn = _Queries._make(map(np.concatenate, zip(*data.rows.fold(lottery), strict=True)))
-    order, step = (
-        np.lexsort((drawn.numbers, drawn.groups)),
-        batch_size(data.rows.n_columns, len(sizes)),
-    )
+    order = np.lexsort((drawn.numbers, drawn.groups))
+    step = batch_size(data.rows.n_columns, len(sizes))
     batches = (drawn.pick(order[at : at + step]) for at in range(0, len(order), step))
     widths = np.concatenate([_widths(data, batch, lottery) for batch in batches])
     codes, groups = drawn.codes[order], drawn.groups[order]

@@ -159,11 +159,9 @@ def _sparse(values: Floats, columns: Longs, n_columns: int) -> Any:
 
 def _of_anchors(scene: Scene, pairs: Pairs, nodes: Floats) -> tuple[Floats, Floats, Any]:
     """The landmarks, their weights, and their graph, by the sample and the landmarks themselves."""
-    sample, count, step = (
-        scene.starts.sample.rows,
-        min(_ANCHORS, len(nodes)),
-        2**20 // nodes.shape[1] + 1,
-    )
+    sample = scene.starts.sample.rows
+    count = min(_ANCHORS, len(nodes))
+    step = 2**20 // nodes.shape[1] + 1
     found = [(*_nearest(scene, pairs, nodes, nodes, count), np.zeros(len(nodes)))]
     for start in range(0, sample.n_rows, step):
         rows, weights = sample.take(np.arange(start, min(start + step, sample.n_rows)))

@@ -86,10 +86,8 @@ def homes_of(client: Any, source: Source, addresses: list[str]) -> dict[int, int
     """The worker that holds each part, by the part's id; None if the parts are not futures."""
     if not isinstance(source.parts[0], Future):
         return None
-    holders, places = (
-        client.who_has(source.parts),
-        {address: i for i, address in enumerate(addresses)},
-    )
+    holders = client.who_has(source.parts)
+    places = {address: i for i, address in enumerate(addresses)}
     return {id(part): places.get(next(iter(holders[part.key]), ""), 0) for part in source.parts}
 
 

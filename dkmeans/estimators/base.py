@@ -221,8 +221,6 @@ class MeansEstimator(CenterEstimator):
 
     def _adopt(self, result: Fit) -> None:
         super()._adopt(result)
-        self.history_, self.total_ss_ = (
-            list(result.model.solution.history),
-            result.model.solution.total,
-        )
+        self.history_ = list(result.model.solution.history)
+        self.total_ss_ = result.model.solution.total
         self.skipped_share_ = result.model.skipped_share

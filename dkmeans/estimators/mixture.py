@@ -163,10 +163,8 @@ class GaussianMixture(DensityMixin, Predictor):
         counts = rng.multinomial(n_samples, self.weights_ / self.weights_.sum())
         parts = []
         for component, count in enumerate(counts):
-            root, noise = (
-                roots[component % len(roots)],
-                rng.standard_normal((count, self.n_features_in_)),
-            )
+            root = roots[component % len(roots)]
+            noise = rng.standard_normal((count, self.n_features_in_))
             gaps = noise / root if root.ndim == 1 else np.linalg.solve(root.T, noise.T).T
             parts.append(self.means_[component] + gaps)
         return np.concatenate(parts), np.repeat(np.arange(len(counts)), counts)

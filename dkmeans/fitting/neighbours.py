@@ -54,11 +54,9 @@ def preview_of_labelled(model: Model, data: Any, labels: Any) -> Preview:
 def k_distances(data: Any, settings: Any, listener: Listener | None = None) -> Floats:
     """For some rows, in ascending order, the least eps that would make each a core row."""
     with Job(data, None, settings, listener) as job:
-        n_rows, n_columns, count = (
-            job.settled.rows.n_rows,
-            job.known.n_columns,
-            settings.min_samples,
-        )
+        n_rows = job.settled.rows.n_rows
+        n_columns = job.known.n_columns
+        count = settings.min_samples
         check_settings(settings, n_rows, n_columns)
         if count > (most := min(n_rows, _MOST_NEIGHBOURS)):
             raise SettingsError(f"min_samples should be at most {most:,} here, not {count:,}.")

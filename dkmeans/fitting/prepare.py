@@ -129,10 +129,8 @@ def prepare(
 def space_of(typical: Array, found: Findings, n_rows: int, settings: Settings) -> Space:
     lows, highs = found.values.lows, found.values.highs
     if not isinstance(settings.init, str) and settings.metric != "cosine":
-        lows, highs = (
-            np.minimum(lows, settings.init.min(axis=0)),
-            np.maximum(highs, settings.init.max(axis=0)),
-        )
+        lows = np.minimum(lows, settings.init.min(axis=0))
+        highs = np.maximum(highs, settings.init.max(axis=0))
     feature_weights = (
         np.ones(len(lows)) if settings.feature_weights is None else settings.feature_weights
     )

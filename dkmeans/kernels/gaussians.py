@@ -201,22 +201,14 @@ def _add_products(work: Work, count: int, n_columns: int, moments: Moments, matr
             a = b = c = d = e = f = g = h = full(0, np.float64, LANES)
             for at in range(0, count * width, width):
                 gap, left = load(work.plain, at + j, LANES), at + i
-                a, b = (
-                    muladd(gap, item(weighted, left), a),
-                    muladd(gap, item(weighted, left + 1), b),
-                )
-                c, d = (
-                    muladd(gap, item(weighted, left + 2), c),
-                    muladd(gap, item(weighted, left + 3), d),
-                )
-                e, f = (
-                    muladd(gap, item(weighted, left + 4), e),
-                    muladd(gap, item(weighted, left + 5), f),
-                )
-                g, h = (
-                    muladd(gap, item(weighted, left + 6), g),
-                    muladd(gap, item(weighted, left + 7), h),
-                )
+                a = muladd(gap, item(weighted, left), a)
+                b = muladd(gap, item(weighted, left + 1), b)
+                c = muladd(gap, item(weighted, left + 2), c)
+                d = muladd(gap, item(weighted, left + 3), d)
+                e = muladd(gap, item(weighted, left + 4), e)
+                f = muladd(gap, item(weighted, left + 5), f)
+                g = muladd(gap, item(weighted, left + 6), g)
+                h = muladd(gap, item(weighted, left + 7), h)
             eight = a, b, c, d, e, f, g, h
             for n in range(LANES):
                 if i + n < n_columns:

@@ -99,10 +99,8 @@ def _bin(
     least, greatest = load(counts.extremes, at, LANES), load(counts.extremes, n_cells + at, LANES)
     for hit in range(n_hits):
         row, inside = item(work.hits, hit) >> LANES, item(work.hits, hit) & (2**LANES - 1)
-        weight, values = (
-            item(weights, row) if len(weights) else 1,
-            load(work.values, hit * LANES, LANES),
-        )
+        weight = item(weights, row) if len(weights) else 1
+        values = load(work.values, hit * LANES, LANES)
         is_inside = (values > low) & (values < high)
         least = where(is_inside, minimum(values, least), least)
         greatest = where(is_inside, minimum(0 - values, greatest), greatest)

@@ -47,11 +47,9 @@ def clusters(model: Any, X: Any = None, ax: Axes | None = None) -> Axes:
         points = np.column_stack([points[:, 0], np.linspace(-1, 1, len(points))])
     ax, both = canvas(ax, *names), np.concatenate([points, centers])
     margin = 0.04 * np.where(np.ptp(both, axis=0) > 0, np.ptp(both, axis=0), np.abs(both[0]) + 1)
-    lows, highs, shades = (
-        both.min(axis=0) - margin,
-        both.max(axis=0) + margin,
-        np.vstack([colours(len(fitted.solution.sizes)), _NOISE]),
-    )
+    lows = both.min(axis=0) - margin
+    highs = both.max(axis=0) + margin
+    shades = np.vstack([colours(len(fitted.solution.sizes)), _NOISE])
     is_few = len(centers) <= _MOST_NUMBERED
     if fitted.has_cells:
         cells = PolyCollection(

@@ -36,10 +36,8 @@ class MappedFile:
                     file.seek(self.offset + (number * self.shape[0] + start) * self.dtype.itemsize)
                     file.readinto(column.data)
             return columns.T
-        row_bytes, shape = (
-            math.prod(self.shape[1:]) * self.dtype.itemsize,
-            (stop - start, *self.shape[1:]),
-        )
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        shape = (stop - start, *self.shape[1:])
         first = self.offset + start * row_bytes
         if is_remote(self.path):
             files, path = remote(self.path)

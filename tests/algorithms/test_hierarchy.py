@@ -64,10 +64,8 @@ def test_another_cut_is_what_a_refit_gives(form, tmp_path):
     data = rows if form == "array" else to_zarr(tmp_path / "x.zarr", rows, (500, 3))
     run = tmp_path / "run.zarr" if form == "run" else None
     model = AgglomerativeClustering(2, checkpoint=run, **options).fit(data)
-    again, refit = (
-        (dkmeans.load(run) if run else model).cut(7),
-        AgglomerativeClustering(7, **options).fit(rows),
-    )
+    again = (dkmeans.load(run) if run else model).cut(7)
+    refit = AgglomerativeClustering(7, **options).fit(rows)
     np.testing.assert_array_equal(again.labels_, refit.labels_)
     np.testing.assert_array_equal(again.predict(rows), refit.labels_)
     np.testing.assert_allclose(again.centers_table(), refit.centers_table())

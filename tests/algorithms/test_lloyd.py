@@ -32,10 +32,8 @@ def test_lloyd_matches_r(reference_data, load_set):
     cases = list(r_cases(reference_data, load_set))
     assert len(cases) >= 12
     for case, rows, scale in cases:
-        model, expected = (
-            KMeans(case["k"], init=rows[case["start_rows"]], scale=scale).fit(rows),
-            case["Lloyd"],
-        )
+        model = KMeans(case["k"], init=rows[case["start_rows"]], scale=scale).fit(rows)
+        expected = case["Lloyd"]
         centers = (
             (model.cluster_centers_ - rows.mean(axis=0)) / rows.std(axis=0, ddof=1)
             if scale

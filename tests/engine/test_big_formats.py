@@ -51,9 +51,7 @@ def test_an_image_with_a_border_to_a_map(within_budget, tmp_path):
     assert image.nbytes > 8 * BUDGET
     facts = within_budget("fit", path, "-k", 6, "--feature-dim", "band", "-o", run)
     assert facts["rows"] == 30 * 512 * 7992
-    labels, model = (
-        zarr.open_array(run / "labels"),
-        dkmeans.load(run).set_params(nodata=-9999, feature_dim=0),
-    )
+    labels = zarr.open_array(run / "labels")
+    model = dkmeans.load(run).set_params(nodata=-9999, feature_dim=0)
     assert (labels.shape, labels[:512].max(), labels[-512:].max()) == ((16384, 8192), -1, -1)
     np.testing.assert_array_equal(labels[-1024:-512], model.predict(strip))

@@ -25,10 +25,8 @@ def of_32_mb_chunks(path, n_chunks):
 def test_8_gb_fits_in_1_gb_and_in_no_more_than_a_tenth_of_it_does(tmp_path):
     peaks = []
     for n_chunks in (25, 250):
-        path, run = (
-            of_32_mb_chunks(tmp_path / f"{n_chunks}.zarr", n_chunks),
-            tmp_path / f"run{n_chunks}.zarr",
-        )
+        path = of_32_mb_chunks(tmp_path / f"{n_chunks}.zarr", n_chunks)
+        run = tmp_path / f"run{n_chunks}.zarr"
         facts, peak = fit_and_peak(path, "-k", 16, "-o", run, "--memory-limit", "1GB")
         assert facts["sizes"] == np.bincount(zarr.open_array(run / "labels")[:]).tolist()
         assert facts["rows"] == n_chunks * 125_000

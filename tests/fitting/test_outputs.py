@@ -46,10 +46,8 @@ def test_labels_stand_beside_their_ids_in_order(model, tmp_path, request, name, 
     if on_workers:
         request.getfixturevalue("client")
     table = TABLE.assign(y=TABLE.y.where(TABLE.index % 97 > 0))
-    is_kept, distances = (
-        table.y.notna(),
-        np.sqrt(squared_distances(ROWS, model.cluster_centers_).min(axis=1)),
-    )
+    is_kept = table.y.notna()
+    distances = np.sqrt(squared_distances(ROWS, model.cluster_centers_).min(axis=1))
     for data in (uneven_parts(tmp_path, table), dd.from_pandas(table, npartitions=7), table):
         with small_blocks(2**10):
             model.write_labels(data, tmp_path / name, distance=True)

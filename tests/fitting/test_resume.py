@@ -81,11 +81,9 @@ def test_other_data_or_settings_are_refused(run, is_finished):
 
 
 def test_a_finished_run_returns_at_once_until_its_input_changes(run, tmp_path):
-    path, settings, events = (
-        to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8)),
-        validate(KMeansSettings, checkpoint=run, **OPTIONS),
-        [],
-    )
+    path = to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8))
+    settings = validate(KMeansSettings, checkpoint=run, **OPTIONS)
+    events = []
     first = fit(path, None, settings)
     again = fit(path, None, settings, events.append)
     assert (first.was_finished, again.was_finished, events) == (False, True, [])
@@ -129,10 +127,8 @@ def test_input_that_changes_during_a_fit_leaves_no_result_and_no_checkpoint(run,
 
 
 def test_input_that_is_only_touched_costs_a_read_and_not_the_fit(run, tmp_path):
-    path, settings = (
-        to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8)),
-        validate(KMeansSettings, checkpoint=run, **OPTIONS),
-    )
+    path = to_zarr(tmp_path / "x.zarr", ROWS, (3000, 8))
+    settings = validate(KMeansSettings, checkpoint=run, **OPTIONS)
     fit(path, None, settings, lambda _: (tmp_path / "x.zarr/.DS_Store").touch())
     assert_same_fit(dkmeans.load(run), KMeans(**OPTIONS).fit(ROWS))
     (tmp_path / "x.zarr/c/0/0").touch()

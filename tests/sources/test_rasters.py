@@ -36,10 +36,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWa
 
 
 def assert_masked_fit(model):
-    expected, labels = (
-        KMeans(3, random_state=0).fit(STACK[:, IS_VALID].T),
-        np.asarray(model.labels_),
-    )
+    expected = KMeans(3, random_state=0).fit(STACK[:, IS_VALID].T)
+    labels = np.asarray(model.labels_)
     assert (model.cluster_centers_ == expected.cluster_centers_).all()
     assert (model.inertia_, model.n_skipped_) == (expected.inertia_, (~IS_VALID).sum())
     np.testing.assert_array_equal(labels[IS_VALID], expected.labels_)
@@ -116,10 +114,8 @@ def test_a_declared_nodata_value_is_honoured(make, tmp_path):
 
 def test_a_map_keeps_its_coordinates(client, tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "_CHUNK_ROWS", 370)
-    path, run = (
-        by_xarray(tmp_path, "x.zarr", IMAGE.chunk(y=16, x=16), **FILLED),
-        tmp_path / "run.zarr",
-    )
+    path = by_xarray(tmp_path, "x.zarr", IMAGE.chunk(y=16, x=16), **FILLED)
+    run = tmp_path / "run.zarr"
     model = KMeans(3, feature_dim="band", random_state=0, checkpoint=run).fit(path)
     assert_masked_fit(dkmeans.load(run))
     model.write_labels(path, tmp_path / "labels.zarr", distance=True)

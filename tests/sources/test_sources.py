@@ -252,10 +252,8 @@ def test_more_files_than_a_process_may_hold_open(tmp_path):
     resource = pytest.importorskip("resource")
     for i, part in enumerate(np.split(ROWS, 300)):
         np.save(tmp_path / f"{i}.npy", part)
-    expected, limits = (
-        KMeans(3, random_state=0).fit(ROWS),
-        resource.getrlimit(resource.RLIMIT_NOFILE),
-    )
+    expected = KMeans(3, random_state=0).fit(ROWS)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 100, limits[1]))
     try:
         assert_same_fit(KMeans(3, random_state=0).fit(str(tmp_path / "*.npy")), expected)
