@@ -39,7 +39,7 @@ SUITES = {
     "threads": "threads.table",
     "small": "small.table",
 }
-PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex superkmeans dask-ml pyspark"
+PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex dask-ml pyspark"
 PACKAGES += " dbscan kmedoids"
 
 

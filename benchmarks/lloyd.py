@@ -1,6 +1,8 @@
 """Twenty Lloyd iterations from one start."""
 
 import importlib.util
+import os
+import subprocess
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from benchmarks.measure import (
 )
 
 ITERATIONS = 20
+SUPERKMEANS = "superkmeans==0.2.0"
 
 
 def _estimator(kind, **more):
@@ -74,6 +77,15 @@ def _time(tool, name, k, dtype, is_weighted):
     ) else None
 
 
+def _time_apart(tool, *case):
+    if tool != "SuperKMeans":
+        return isolated(_time, tool, *case)
+    # It has no build for Python 3.14, so uv gives it an environment of its own.
+    line = [os.environ.get("UV", "uv"), "run", "-q", "--no-project", "-p", "3.13", "--with"]
+    script = f"from benchmarks.lloyd import _time; print(_time(*{(tool, *case)})[0])"
+    return float(subprocess.check_output([*line, SUPERKMEANS, "python", "-c", script])), None
+
+
 TOOLS = ["dkmeans", "scikit-learn", "Elkan", "faiss", "intelex", "SuperKMeans"]
 
 
@@ -92,7 +104,7 @@ def _table(cases):
     ratios = []
     for case in cases:
         name, k, dtype, is_weighted = case
-        found = {tool: isolated(_time, tool, *case) for tool in TOOLS if _can_run(tool, *case)}
+        found = {tool: _time_apart(tool, *case) for tool in TOOLS if _can_run(tool, *case)}
         seconds = [found[tool][0] if tool in found else None for tool in TOOLS]
         ratios.append(min(filter(None, seconds[1:])) / seconds[0])
         label = sets.title(name) + f", {dtype}" * (dtype != "float32") + ", weighted" * is_weighted

@@ -1,6 +1,7 @@
 """Plain float64 references, and data for the tests."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,6 +12,8 @@ import numpy as np
 import zarr
 
 from dkmeans.engine import plan
+
+IS_SOAK = "DKMEANS_SOAK" in os.environ  # scripts/soak sets it, for the largest sizes.
 
 
 def squared_distances(rows, centers, factors=1.0):

@@ -35,7 +35,9 @@ def inputs(tmp_path_factory):
     bands = ROWS.T.reshape(5, 30, 40)
     to_zarr(folder / "scene.zarr", bands, dimension_names=("band", "y", "x"))
     place = {"crs": "EPSG:4326", "transform": rasterio.Affine(1, 0, 5, 0, -1, 50)}
-    with rasterio.open(folder / "scene.tif", "w", "GTiff", 40, 30, 5, dtype="f8", **place) as image:
+    with rasterio.open(
+        folder / "scene.tif", "w", "GTiff", 40, 30, 5, dtype="float64", **place
+    ) as image:
         image.write(bands)
     table.mask(table > 15).assign(carrier="UA").to_csv(folder / "flights.csv", index=False)
     pd.DataFrame({"id": range(1200), "embedding": list(ROWS)}).to_parquet(

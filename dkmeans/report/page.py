@@ -84,11 +84,8 @@ def write_report(
     model = stored_model(reader) if gap is None or reader.result() else None
     agreement = stored_agreement(reader)
     if truth is not None:
-        if (
-            model
-            and truth in (*model.set_aside, *model.column_names)
-            and not locate(truth).exists()
-        ):
+        columns = (*model.set_aside, *model.column_names) if model else ()
+        if isinstance(truth, str) and truth in columns and not locate(truth).exists():
             raise InputError(
                 f"A report reads only the run, so it cannot read the column {truth!r}. Run the fit"
                 " again with that --truth, which is quick, and then the report without it."

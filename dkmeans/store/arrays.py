@@ -34,7 +34,7 @@ def create(
         zarr_store(folder),
         shape=shape,
         dtype=str if np.dtype(dtype).kind in "OUT" else dtype,
-        chunks=run_shape(shape, _CHUNK_ROWS),
+        chunks=[max(side, 1) for side in run_shape(shape, _CHUNK_ROWS)],
         dimension_names=dimensions,
         compressors=[BloscCodec(cname="lz4", clevel=3, shuffle="shuffle"), Crc32cCodec()],
         config={"write_empty_chunks": True},

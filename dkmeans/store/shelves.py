@@ -53,7 +53,7 @@ class FolderShelf:
         try:
             if is_remote(path):
                 files, key = remote(path)
-                content = files.cat_file(key, start * size or None, stop and stop * size)
+                content = files.cat_file(key, start=start * size, end=stop and stop * size)
                 return np.frombuffer(content, dtype).copy()
             if stop is None and path.stat().st_size:  # Mapped, since little of it may be needed.
                 return np.asarray(np.memmap(path, dtype, "c", start * size))

@@ -1,7 +1,6 @@
 """Large inputs, and the peak memory of the processes that read them."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -9,6 +8,8 @@ from pathlib import Path
 
 import pytest
 import zarr
+
+from tests.helpers import IS_SOAK
 
 BUDGET = 500_000_000
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -45,4 +46,4 @@ def repeated_zarr(path, rows, n_chunks):
 
 def ways(usual):
     """scripts/soak runs both."""
-    return ["threads", "workers"] if "DKMEANS_SOAK" in os.environ else [usual]
+    return ["threads", "workers"] if IS_SOAK else [usual]

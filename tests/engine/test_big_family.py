@@ -1,4 +1,4 @@
-"""Every other method on four times its budget, killed on the way, in real processes."""
+"""Every other method on more than its budget, killed on the way, in real processes."""
 
 import subprocess
 from pathlib import Path
@@ -13,9 +13,10 @@ import dkmeans
 from dkmeans.fitting.apply import ESTIMATOR_NAMES
 from dkmeans.store.reader import RunReader
 from tests.engine.budgets import BUDGET, linux_only, peak_of, repeated_zarr, ways
-from tests.helpers import command, wait_until
+from tests.helpers import IS_SOAK, command, wait_until
 
 pytestmark = [linux_only, pytest.mark.slow]
+TIMES = 4 if IS_SOAK else 1.5
 CASES = {
     "kmedians": ("-k 6", "threads"),
     "kmedoids": ("-k 6", "workers"),
@@ -35,8 +36,8 @@ def test_a_fit_is_killed_and_resumed_within_its_budget(method, within_budget, tm
     rng, truth = np.random.default_rng(0), np.arange(2**15) % 6
     rows = rng.normal(size=(6, 64))[truth] * 10 + rng.normal(size=(2**15, 64))
     getattr(dkmeans, ESTIMATOR_NAMES[method])(6).fit(rows[:11_000])  # Compile first.
-    path, run = repeated_zarr(tmp_path / "x.zarr", rows, 120), tmp_path / "run.zarr"
-    assert zarr.open_array(path).nbytes > 4 * BUDGET
+    path, run = repeated_zarr(tmp_path / "x.zarr", rows, int(30 * TIMES)), tmp_path / "run.zarr"
+    assert zarr.open_array(path).nbytes > TIMES * BUDGET
     line = ["fit", path, "--method", method, *CASES[method][0].split(), "-o", run]
 
     with subprocess.Popen(command(*line, *within_budget.options)) as first:
@@ -47,7 +48,7 @@ def test_a_fit_is_killed_and_resumed_within_its_budget(method, within_budget, tm
     assert peak < BUDGET
 
     assert within_budget(*line)["resumed_from"] is not None
-    labels = zarr.open_array(run / "labels")[:].reshape(120, -1)
+    labels = zarr.open_array(run / "labels")[:].reshape(-1, len(rows))
     assert (labels == labels[0]).all()
     assert adjusted_rand_score(truth, labels[0]) == 1
     assert not Path(run, "dkmeans/shelves").exists()

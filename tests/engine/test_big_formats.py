@@ -1,4 +1,4 @@
-"""Input of eight times the budget, from files to labels, in real processes."""
+"""Input of several times the budget, from files to labels, in real processes."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,9 +8,11 @@ import zarr
 
 import dkmeans
 from tests.engine.budgets import BUDGET, linux_only, ways
-from tests.helpers import blobs
+from tests.helpers import IS_SOAK, blobs
 
 pytestmark = [linux_only, pytest.mark.slow]
+TIMES = 8 if IS_SOAK else 2
+STRIPS = 4 * TIMES
 
 
 def on(usual):
@@ -24,14 +26,16 @@ def test_embeddings_to_a_table_of_ids_and_clusters(within_budget, tmp_path):
     (folder := tmp_path / "in").mkdir()
     pq.write_table(pa.table({"id": ids, "embedding": lists}), folder / "0.parquet")
     assert pq.read_metadata(folder / "0.parquet").row_group(0).total_byte_size > BUDGET
-    for number in range(1, 8):
+    for number in range(1, TIMES):
         (folder / f"{number}.parquet").hardlink_to(folder / "0.parquet")
     run, output = tmp_path / "run.zarr", tmp_path / "labels.parquet"
     within_budget("fit", folder, "-k", 8, "--metric", "cosine", "-o", run)
     within_budget("predict", run, folder, "-o", output)
     written = pq.read_table(output)
-    assert written["id"].to_pylist() == ids * 8
-    np.testing.assert_array_equal(written["cluster"], np.tile(dkmeans.load(run).predict(rows), 8))
+    assert written["id"].to_pylist() == ids * TIMES
+    np.testing.assert_array_equal(
+        written["cluster"], np.tile(dkmeans.load(run).predict(rows), TIMES)
+    )
 
 
 @on("threads")
@@ -40,18 +44,18 @@ def test_an_image_with_a_border_to_a_map(within_budget, tmp_path):
     strip[:, :, :100] = strip[:, :, -100:] = -9999
     path, run = tmp_path / "x.zarr", tmp_path / "run.zarr"
     image = zarr.create_array(
-        path, shape=(8, 512 * 32, 8192), chunks=(1, 512, 512), dtype="f4", fill_value=-9999,
+        path, shape=(8, 512 * STRIPS, 8192), chunks=(1, 512, 512), dtype="f4", fill_value=-9999,
         dimension_names=("band", "y", "x"), attributes={"nodata": -9999},
     )  # fmt: skip
     image[:, 512:1024] = strip  # The first strip, and the last, are left absent.
     for chunk in list(path.glob("c/*/1/*")):
-        for y in range(2, 31):
+        for y in range(2, STRIPS - 1):
             (chunk.parents[1] / str(y)).mkdir(exist_ok=True)
             (chunk.parents[1] / str(y) / chunk.name).hardlink_to(chunk)
-    assert image.nbytes > 8 * BUDGET
+    assert image.nbytes > TIMES * BUDGET
     facts = within_budget("fit", path, "-k", 6, "--feature-dim", "band", "-o", run)
-    assert facts["rows"] == 30 * 512 * 7992
+    assert facts["rows"] == (STRIPS - 2) * 512 * 7992
     labels = zarr.open_array(run / "labels")
     model = dkmeans.load(run).set_params(nodata=-9999, feature_dim=0)
-    assert (labels.shape, labels[:512].max(), labels[-512:].max()) == ((16384, 8192), -1, -1)
+    assert (labels.shape, labels[:512].max(), labels[-512:].max()) == (image.shape[1:], -1, -1)
     np.testing.assert_array_equal(labels[-1024:-512], model.predict(strip))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from dkmeans import KMeans
 from dkmeans.fitting.settings import START_NAMES
-from tests.helpers import assert_same_fit, blobs, small_blocks, to_zarr
+from tests.helpers import IS_SOAK, assert_same_fit, blobs, small_blocks, to_zarr
 
 
 @settings(max_examples=40)
@@ -119,7 +119,8 @@ def test_more_rows_than_32_bits_count():
     rows = da.concatenate(
         [da.zeros((2**31, 1), dtype="i1", chunks=(2**24, 1)), da.full((10, 1), 100, dtype="i1")]
     )
-    model = KMeans(2, memory_limit="1GB", random_state=0).fit(rows)
+    init = "auto" if IS_SOAK else [[0], [100]]
+    model = KMeans(2, init=init, memory_limit="1GB", random_state=0).fit(rows)
     assert dict(zip(model.cluster_centers_.ravel(), model.cluster_sizes_, strict=True)) == {
         0: 2**31,
         100: 10,

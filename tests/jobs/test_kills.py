@@ -16,9 +16,9 @@ import zarr
 import dkmeans
 from dkmeans import StoreError
 from dkmeans.fitting.events import Began
-from tests.helpers import to_zarr
+from tests.helpers import IS_SOAK, to_zarr
 
-KILLS = 50 if "DKMEANS_SOAK" in os.environ else 3
+KILLS = 50 if IS_SOAK else 3
 N_ROWS = 600_000
 COMMANDS = {
     "fit": "fit x.zarr -k 20 --init random --max-iter 25 --tol 0 -o {}/run.zarr",
@@ -77,7 +77,8 @@ def visible(folder):
         model = dkmeans.load(folder / "run.zarr")
     except StoreError:
         return found
-    return found | {"model": (model.inertia_, model.history_, np.asarray(model.labels_).tobytes())}
+    figures = [getattr(model, name, None) for name in ("inertia_", "history_", "lower_bound_")]
+    return found | {"model": (*figures, np.asarray(model.labels_).tobytes())}
 
 
 @pytest.mark.parametrize("kind", COMMANDS)

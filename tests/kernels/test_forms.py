@@ -30,7 +30,7 @@ def test_form(form, features):
     folder = Path(__file__).parent
     script = (
         f"import sys, pytest; from dkmeans.kernels import target; assert target.FORM == {form!r};"
-        "sys.exit(pytest.main(['-q', '-x', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
+        "sys.exit(pytest.main(['-q', '-x', '-n0', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
     )
     done = subprocess.run(
         [sys.executable, "-c", script, folder / "test_labels.py", folder / "test_memory_safety.py"],
