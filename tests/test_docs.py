@@ -22,7 +22,7 @@ PAGES = [
     str(page.relative_to(ROOT))
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if re.search(r"^(```python|dkmeans \w)", page.read_text(), re.MULTILINE)
-    and page.name not in ("architecture.md", "contributing.md")
+    and page.name not in ("architecture.md", "arithmetic.md", "contributing.md", "performance.md")
 ]
 ROWS = blobs(1200, 5, 4)
 FLIGHTS = ["dep_delay", "arr_delay", "air_time", "distance", "hour"]

@@ -50,10 +50,12 @@ class FolderShelf:
 
     def get(self, name: str, dtype: Any, start: int = 0, stop: int | None = None) -> Array:
         path, size = self.folder / name, np.dtype(dtype).itemsize
+        if stop == start:  # An object store refuses an empty range.
+            return np.empty(0, dtype)
         try:
             if is_remote(path):
                 files, key = remote(path)
-                content = files.cat_file(key, start=start * size, end=stop and stop * size)
+                content = files.cat_file(key, start=start * size or None, end=stop and stop * size)
                 return np.frombuffer(content, dtype).copy()
             if stop is None and path.stat().st_size:  # Mapped, since little of it may be needed.
                 return np.asarray(np.memmap(path, dtype, "c", start * size))
