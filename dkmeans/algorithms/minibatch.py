@@ -23,6 +23,7 @@ from dkmeans.kernels.rows import as_rows
 _ROUND_VALUES = 2**19  # Taken from a pool at once.
 _ROWS_TO_JUDGE = 16  # For each centre, between looks for dead ones.
 _ROWS_TO_SETTLE = 96  # For each centre, in the smoothed inertia's window.
+_LEAST_GAIN = 1e-3
 _REASONS = (None, "no_improvement", "max_iter")
 
 
@@ -64,6 +65,8 @@ class _Steps:
         self.tracker = _Tracker(*state.extra.get("tracker", ()))
         self.figures = np.zeros((2, n_clusters))  # The weight and the cost of the rows so far.
         self.n_rows = 0
+        # A batch of every row has no noise, so its cost would creep down to the last step.
+        self.tol = max(self.rules.tol, _LEAST_GAIN * (self.size == self.ledger.n_rows))
         # A pool costs a read, so each serves twice as long as the last, up to an epoch.
         self.n_uses = min(2 ** min(len(state.history), 62), -(-self.ledger.n_rows // pool.n_rows))
         self.assigner = BatchAssigner(self.ledger.space, self.centers, self.size)
@@ -105,7 +108,7 @@ class _Steps:
         )  # fmt: skip
         self.centers = self.ledger.space.allowed(self.centers)
         self.n_rows += len(costs)
-        tracker.note(cost if cost >= 0 else tracker.smoothed, self.window, self.rules.tol)
+        tracker.note(cost if cost >= 0 else tracker.smoothed, self.window, self.tol)
         if tracker.steps * self.size >= self.rules.max_iter * self.ledger.n_rows:
             tracker.reason = _REASONS.index("max_iter")
         elif patience and tracker.since_lowest >= patience:

@@ -114,10 +114,11 @@ class Nearest:
         np.negative(negated, out=negated)
         half_squares = codes.squares[: round_up(n_clusters, 2)] * np.float32(0.5)
         half_squares[n_clusters:] = np.inf
+        longest = float(codes.squares[:n_clusters].max()) ** 0.5 + 2.0**-20
         return Panel(
             codes, half_squares, centers, self.ranks, space.factors, space.plan,
             grouping.pruning.group_shift, grouping.n_groups, filter_slack(n_columns),
-            HUGE_SQUARE if in_range else -1.0,
+            HUGE_SQUARE if in_range else -1.0, longest,
         )  # fmt: skip
 
     @cached_property

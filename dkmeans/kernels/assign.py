@@ -14,6 +14,7 @@ from dkmeans.kernels.filter import (
     Panel,
     at_least,
     at_most,
+    leads_clearly,
     load_tile,
     plainly_clear,
     row_errors,
@@ -128,7 +129,7 @@ def _score_every_group(
             continue
         errors = row_errors(panel, squares)
         upper, others = at_most(best, errors, panel.slack), at_least(runner_up, errors, panel.slack)
-        clear = others > upper
+        clear = (others > upper) | leads_clearly(panel, squares, best, runner_up)
         close = ~bitmask(clear) & lanes_before(count, at)
         if close or n_bounds > 1:
             for group in range(panel.n_groups):

@@ -58,6 +58,7 @@ class Slack(NamedTuple):
     shrink: float
     plain_ratio: float
     plain_square: float
+    lead: float
 
 
 def is_paired(n_columns: int) -> bool:
@@ -98,7 +99,7 @@ def filter_slack(n_columns: int) -> Slack:
     shrink = (1 - beta) / math.sqrt(1 + 5 * alpha) - 2.0**-20
     ratio = (1 + 4 * beta) * (grow / shrink) ** 2 + 2.0**-20
     plain_square = (1 + ratio) * square + 5 * (1 + 1 / (4 * beta)) * (length / shrink) ** 2
-    return Slack(square, length, grow, shrink, ratio, plain_square)
+    return Slack(square, length, grow, shrink, ratio, plain_square, 2.2 * beta + 2 * alpha)
 
 
 class Frame(NamedTuple):

@@ -40,6 +40,7 @@ class Panel(NamedTuple):
     n_groups: int
     slack: Slack
     trusted_square: float  # Longer rows are decided in float64 alone.
+    longest: float  # At least the length of any centre's code.
 
 
 @inline
@@ -88,6 +89,14 @@ def plainly_clear(panel: Panel, squares: Vec, best: Vec, runner_up: Vec) -> Vec:
         muladd(best, 2, squares), slack.plain_ratio, muladd(squares, slack.plain_square, TINY)
     )
     return (muladd(runner_up, 2, squares) > bar) & (squares < panel.trusted_square)
+
+
+@inline
+def leads_clearly(panel: Panel, squares: Vec, best: Vec, runner_up: Vec) -> Vec:
+    """Another proof, for long rows and short centres: a row's error shifts all its scores alike."""
+    lengths = muladd(sqrt(squares), 2, full(panel.longest + 2.0**-19, np.float32, TILE))
+    lead = muladd(lengths, panel.slack.lead * panel.longest, squares * 2.0**-31)
+    return (runner_up - best > lead) & (squares < panel.trusted_square)
 
 
 @inline

@@ -72,6 +72,18 @@ def test_bounds_change_nothing(n_columns, k, kind):
     assert fits[2].skipped_share_ > max(fits[1].skipped_share_, 0.3)
 
 
+@pytest.mark.parametrize("n_columns", [8, 3000])
+@pytest.mark.parametrize("spread", [1e-9, 1e-3, 0.1])
+def test_long_rows_near_the_border_of_short_centres(n_columns, spread):
+    rng = np.random.default_rng(0)
+    centers, rows = spread * rng.normal(size=(2, n_columns)), rng.normal(size=(2000, n_columns))
+    model, axis = KMeans(2, init=centers).fit(centers), centers[1] - centers[0]
+    offsets = rng.choice([-1, 1], len(rows)) * 10 ** rng.uniform(-9, 0, len(rows)) / spread
+    rows += np.outer(offsets - (rows - centers.mean(axis=0)) @ axis / (axis @ axis), axis)
+    expected = squared_distances(rows, centers).argmin(axis=1)
+    np.testing.assert_array_equal(model.predict(rows), expected)
+
+
 def test_iterations_follow_plain_lloyd():
     rows = blobs(3000, 13, 9, spread=1)
     model = KMeans(9, init=rows[:9], max_iter=8).fit(rows)
