@@ -262,7 +262,7 @@ COMMANDS = {
 
 def commands():
     yield header("Command", "Rows", "dkmeans", "A scikit-learn script", "Ratio")
-    for n_rows in (SMALL, LARGE):
+    for n_rows, counts in ((SMALL, False), (SMALL, True), (LARGE, True)):  # The first compiles.
         path = stored("zarr", n_rows).absolute()
         with tempfile.TemporaryDirectory() as folder:
             job = f"input: {path}\nfit: {{n_clusters: {K}}}\n"
@@ -272,7 +272,8 @@ def commands():
                 words = [path if word == "X" else word for word in line.split()]
                 ours = _run("-m", "dkmeans", *words, folder=folder)
                 peer = script and _run("-c", _SCRIPT + script, path, folder=folder)
-                yield row(f"`{name}`", f"{n_rows:,}", *beside(ours, peer))
+                if counts:
+                    yield row(f"`{name}`", f"{n_rows:,}", *beside(ours, peer))
 
 
 _WITH_PEAK = """import atexit; from dkmeans.cli import main

@@ -8,7 +8,7 @@ import numpy as np
 from dkmeans.algorithms.draws import Drawn, WorstNumbered, WorstServed, derive_seed, sample_numbers
 from dkmeans.algorithms.exact import range_of
 from dkmeans.algorithms.grouping import choose_pruning
-from dkmeans.algorithms.lloyd import Lloyd, Rules, State
+from dkmeans.algorithms.lloyd import Iteration, Lloyd, Rules, State
 from dkmeans.algorithms.measure import fill_labels
 from dkmeans.algorithms.nearest import Assigning, Nearest
 from dkmeans.algorithms.tally import Clusters, Ledger
@@ -18,6 +18,7 @@ from dkmeans.kernels.arrays import Array, Floats, Ints
 NO_WEIGHTS = np.zeros(0)
 _SLOW_GAIN = 0.01
 _STRIDE = 1.8
+_AT_STAKE = 5  # Times the sum of squares between clusters.
 
 
 def sample_size(n_rows: int, n_columns: int, n_clusters: int) -> int:
@@ -37,6 +38,15 @@ def is_sampled(n_rows: int, n_columns: int, n_clusters: int) -> bool:
 
 class _Hasty(Lloyd):
     """Steps past the means while progress is slow. Any stride below 2 still lowers the inertia."""
+
+    def update(
+        self, state: State, clusters: Clusters, gain: float, rows: RowBlocks
+    ) -> tuple[Floats, tuple[Iteration, ...], str | None]:
+        if gain < self.rules.tol and len(state.centers) > 1:
+            # Among many noisy columns, all that centres can gain is a sliver of the inertia.
+            at_stake = _AT_STAKE * clusters.between(self.ledger.space)
+            gain *= max(clusters.about_means.sum() / at_stake, 1) if at_stake else 1
+        return super().update(state, clusters, gain, rows)
 
     def proposal(self, state: State, clusters: Clusters, gain: float, rows: RowBlocks) -> Floats:
         moved = super().proposal(state, clusters, gain, rows)

@@ -25,6 +25,7 @@ _SMALL_ROWS = 2000
 _SMALL_WORK = 2**21  # Rows times columns times clusters.
 _SWAPS_EACH = 60
 _SWAP_WORK = 2**27
+_PAIR_WORK = 128  # What each pair of centres adds to a pass, in distance terms.
 _FREE_WORK = 2**32  # Of distance terms: about a tenth of a second, which any job may spend.
 
 
@@ -82,7 +83,9 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
             found.append(breathe(problem, seeds(len(found)), effort, rng))
         return min(found, key=lambda each: each.cost).centers
 
-    if _FIT_ROWS * n_clusters <= len(rows) < n_sample:
+    # Long rows have more noise to fit, and a pass over them waits on memory.
+    fit_rows = max(_FIT_ROWS, space.n_columns / 16)
+    if fit_rows * n_clusters <= len(rows) < n_sample:
         centers = on(
             sample.of(rows, weights),
             min(40 + 12 * n_clusters, row_passes / 2 / len(rows), 400),
@@ -92,8 +95,13 @@ def search(sample: Problem, n_clusters: int, n_rows: int, seed: int) -> Floats:
             effort = Effort(min(32 + n_clusters / 2, row_passes / 2 / n_sample, 120), 20, tol, 6)
             centers = breathe(sample, centers, effort, rng, depth=max(n_clusters // 32, 1)).centers
     else:
-        free = _FREE_WORK / (n_sample * n_clusters * (space.n_columns + 4))
-        passes = min(max(min(row_passes / n_sample, 120), free), 300 + 120 * n_clusters, 1600)
+        free = (
+            _FREE_WORK / n_clusters / (n_sample * (space.n_columns + 4) + _PAIR_WORK * n_clusters)
+        )
+        earned = min(row_passes / n_sample, 120)
+        if fit_rows > _FIT_ROWS:
+            earned, free = min(earned, 60), 0
+        passes = min(max(earned, free), 300 + 120 * n_clusters, 1600)
         centers = on(sample, passes, tol / 3 if passes > 200 else tol)
     return sample.lloyd(centers, 100, tol / 3).final.means if n_sample < n_rows else centers
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
 
 from dkmeans import KMeans
 from dkmeans.fitting.sample import Sample
@@ -72,6 +73,13 @@ def test_heavy_tails(n_columns, k, seed):
     # Its seeding sees every row, so it finds the farthest.
     theirs = cluster.KMeans(k, max_iter=5, random_state=0).fit(rows)
     assert KMeans(k, random_state=seed).fit(rows).inertia_ < 1.03 * theirs.inertia_
+
+
+def test_faint_groups_among_thousands_of_noisy_columns():
+    rng, truth = np.random.default_rng(0), np.arange(30_000) % 8
+    rows = rng.standard_normal((len(truth), 3072), np.float32)
+    rows += rng.normal(0, 0.12, (8, 3072)).astype("f4")[truth]
+    assert adjusted_rand_score(truth, KMeans(8, random_state=0).fit(rows).labels_) > 0.99
 
 
 def test_several_far_groups_when_streamed(tmp_path):
