@@ -1,5 +1,7 @@
 """The commands."""
 
+import atexit
+import gc
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -45,6 +47,7 @@ def main() -> None:
     """Exact, fast, resumable k-means for data bigger than memory."""
     # Arrow's own allocator keeps freed memory for each thread, outside the budget.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    atexit.register(gc.freeze)  # Collecting the libraries' objects at exit takes half a second.
 
 
 def _fit_options(*left_out: str) -> Callable[[Command], Command]:
