@@ -45,7 +45,8 @@ def inputs(tmp_path_factory):
     )
     for name in ("new", "today", "orders/2026-01-01", "orders/2026-01-02"):
         (folder / name).parent.mkdir(exist_ok=True)
-        table.to_parquet(folder / f"{name}.parquet")
+        ids = {"order_id": range(1200)} if name.startswith("orders") else {}
+        table.assign(**ids).to_parquet(folder / f"{name}.parquet")
     dkmeans.KMeans(4, checkpoint=folder / "old-run.zarr").fit(table)
     shutil.copytree(
         ROOT / "workflows", folder / "workflows", ignore=shutil.ignore_patterns("results")
