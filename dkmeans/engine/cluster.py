@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
+from dask.tokenize import normalize_token
 from distributed import Future, as_completed, futures_of
 
 from dkmeans.blocks import Block, Stage
@@ -32,6 +33,13 @@ from dkmeans.sources.arrays import refuse_masked
 from dkmeans.version import __version__
 
 _SPILL_SHARE = 0.7  # Of its limit, where a worker starts to spill; it pauses at 0.8.
+
+
+class _Unhashed(Graph):
+    """Dask would name a graph by hashing all it holds, and so read a lazy file whole."""
+
+
+normalize_token.register(_Unhashed, lambda _: uuid.uuid4().hex)
 
 
 def _measure_worker(limit: int | None) -> Room:
@@ -145,11 +153,8 @@ class Cluster:
         def hollow(piece: Piece) -> Piece:
             part, start, stop = piece
             if isinstance(part, np.ndarray):  # Weights from the client's memory: send them once.
-                part, start, stop = (
-                    submit("weights", functools.partial(np.asarray, part[start:stop])),
-                    0,
-                    stop - start,
-                )
+                part = submit("weights", functools.partial(np.asarray, part[start:stop]))
+                start, stop = 0, stop - start
             if isinstance(part, Future):
                 part = futures.setdefault(part, len(futures))
             return Piece(part, start, stop)
@@ -203,7 +208,7 @@ class Cluster:
             return Task(key, itemgetter(0), TaskRef(read))
 
         graph, roots = pass_graph(stage, spans, span_task)
-        futures = self.client.get(graph | more, [*roots, *reports], sync=False)
+        futures = self.client.get(_Unhashed(graph | more), [*roots, *reports], sync=False)
         results = futures[: len(roots)]
         with watching(self.client, futures, self.addresses):
             for future in as_completed(futures[len(roots) :]):  # So that few rows are in transit.

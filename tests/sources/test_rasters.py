@@ -1,3 +1,5 @@
+import tracemalloc
+
 import dask.array as da
 import h5py
 import netCDF4
@@ -231,3 +233,16 @@ def test_netcdf_cells_that_were_never_written_are_missing(tmp_path):
         file.createDimension("n", 9), file.createDimension("c", 2)
         file.createVariable("v", "f4", ("n", "c"))[:6] = blobs(6, 2, 2)
     assert KMeans(2).fit(tmp_path / "x.nc").n_skipped_ == 3
+
+
+def test_workers_read_netcdf_and_the_client_does_not(tmp_path, client):
+    rows = blobs(2_000_000, 4, 3)
+    xr.DataArray(rows, name="x").to_netcdf(tmp_path / "x.nc")
+    expected = KMeans(3, random_state=0).fit(rows)
+    tracemalloc.start()
+    try:
+        model = KMeans(3, random_state=0).fit(tmp_path / "x.nc")
+        assert tracemalloc.get_traced_memory()[1] < rows.nbytes / 2
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
