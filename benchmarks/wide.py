@@ -19,7 +19,6 @@ from benchmarks.measure import best_time, excess, figure, header, inertia, isola
 from benchmarks.wide_inputs import FORMATS, LARGE, SHAPES, SMALL, K, grouped, stored
 from dkmeans import metrics
 
-PATIENCE = 12  # Seconds that a peer gets.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["benchmarks.wide"])
 theirs = sklearn.cluster
@@ -127,32 +126,45 @@ def timed(make, *arguments, patience=None):
         process.join()
 
 
+def patience_for(ours):
+    """The seconds that a peer gets."""
+    return max(12, round(2 * ours))
+
+
 def beside(ours, peer):
     """Both times and their ratio, in bold where we trail by over 3 ms."""
     if peer is None:
         return figure(ours), "", ""
     if peer == np.inf:
-        return figure(ours), f"over {PATIENCE}", f"over {PATIENCE / ours:.1f}x"
+        return figure(ours), f"over {patience_for(ours)}", f"over {patience_for(ours) / ours:.1f}x"
     ratio = f"{peer / ours:.1f}x" if peer > ours else f"{peer / ours:.2f}x"
     return figure(ours), figure(peer), f"**{ratio}**" if ours > peer + 0.003 else ratio
 
 
-def _shape(is_ours, name, n_rows):
+def _shape(is_ours, name, n_rows, n_init=1):
     k, _, make = SHAPES[name]
     rows, kind = make(n_rows), dkmeans.KMeans if is_ours else theirs.KMeans
     kind(2).fit(rows[:3000])
-    model = kind(min(k, n_rows // 2), random_state=0)
+    model = kind(min(k, n_rows // 2), n_init=n_init, random_state=0)
     return lambda: model.fit(rows), lambda _: inertia(rows, model.cluster_centers_)
 
 
 def shapes():
-    yield header("Shape", "Rows", "dkmeans", "scikit-learn", "Ratio", "Inertia")
+    yield header(
+        "Shape", "Rows", "dkmeans", "scikit-learn", "Ratio", "Inertia", "Its ten starts", "Inertia"
+    )
     for name, (_, large, _) in SHAPES.items():
         for n_rows in (SMALL, large):
             ours, cost = timed(_shape, True, name, n_rows)
-            peer, its_cost = timed(_shape, False, name, n_rows, patience=PATIENCE)
+            peer, its_cost = timed(_shape, False, name, n_rows, patience=patience_for(ours))
+            ten, ten_cost = timed(_shape, False, name, n_rows, 10) if n_rows == SMALL else (None, 0)
             yield row(
-                name, f"{n_rows:,}", *beside(ours, peer), excess(cost, its_cost) if its_cost else ""
+                name,
+                f"{n_rows:,}",
+                *beside(ours, peer),
+                excess(cost, its_cost) if its_cost else "",
+                figure(ten),
+                excess(cost, ten_cost) if ten else "",
             )
 
 
@@ -186,8 +198,8 @@ def calls():
     yield header("Call", "Rows", "dkmeans", "Peer", "Ratio", "From zarr, on workers")
     for name, n_rows in cases:
         has_peer = CALLS[name][1] and (n_rows == SMALL or name not in QUADRATIC)
-        peer = timed(_call, 1, name, n_rows, patience=PATIENCE)[0] if has_peer else None
         ours = timed(_call, 0, name, n_rows)[0]
+        peer = timed(_call, 1, name, n_rows, patience=patience_for(ours))[0] if has_peer else None
         yield row(
             f"`{name}`", f"{n_rows:,}", *beside(ours, peer), figure(on_workers.get((name, n_rows)))
         )
@@ -206,9 +218,10 @@ def _source(tool, form, n_rows):
 
 def _run(*arguments, folder):
     line = [sys.executable, *map(str, arguments)]
-    return best_time(lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True), 1)[
-        0
-    ]
+    seconds, _ = best_time(
+        lambda: subprocess.run(line, cwd=folder, check=True, capture_output=True), 1
+    )
+    return seconds
 
 
 def sources():
