@@ -148,3 +148,12 @@ def test_it_is_parsed_once_and_not_at_all_for_a_finished_run(tmp_path):
 def test_bad_options():
     with pytest.raises(SettingsError, match="encoding should be the name of an encoding"):
         KMeans(csv={"encoding": "klingon"}).fit(VALUES)
+
+
+def test_points_that_may_mark_thousands_are_not_guessed_at(tmp_path):
+    content = "x;y\n2;1.400\n4;762\n"
+    with pytest.raises(InputError, match=r"1\.400 in column 'y' may mark thousands"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, decimal=",", thousands=".")[1] == [[2, 1400], [4, 762]]
+    assert read(tmp_path, content, thousands=",")[1] == [[2, 1.4], [4, 762]]
+    assert read(tmp_path, content.replace("4;", "4.5;"))[1] == [[2, 1.4], [4.5, 762]]

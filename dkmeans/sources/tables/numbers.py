@@ -15,6 +15,7 @@ from dkmeans.sources.reading import TextFormat
 MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n")
 PADDING = ' \t"\N{NO-BREAK SPACE}'
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 _PLAIN = {pa.float32(), pa.float64()}
 _MARKS = "$€£¥%\\s"
 # What a person would take for a number, however it is spelt. A date is not one.
@@ -65,6 +66,22 @@ def is_like_a_number(cell: str) -> bool:
 def is_mostly_numbers(cells: Sequence[str | None]) -> bool:
     known = [cell for cell in cells if cell is not None and not is_missing(cell)]
     return 2 * sum(map(is_like_a_number, known)) >= len(known)
+
+
+def refuse_doubtful_points(owner: str, columns: dict[str, list[str]], text: TextFormat) -> None:
+    """Where semicolons are usual, a column of 762 and 1.400 most likely holds whole numbers."""
+    pointed = [cell for cells in columns.values() for cell in cells if "." in cell]
+    if text.decimal != "." or text.thousands or not all(map(_GROUPED.fullmatch, pointed)):
+        return
+    for name, cells in columns.items():
+        whole = [cell.lstrip("-") for cell in cells if cell.lstrip("-").isdecimal()]
+        doubtful = next((cell for cell in cells if "." in cell), None)
+        if doubtful and whole and max(map(len, whole)) <= 3:
+            raise InputError(
+                f"In {owner}, the point of {doubtful} in column {name!r} may mark thousands. If it"
+                " does, pass --decimal , --thousands . and if it marks decimals, --thousands , (in"
+                " Python, csv={'decimal': ..., 'thousands': ...})."
+            )
 
 
 def is_text(kind: Any) -> bool:

@@ -23,6 +23,7 @@ from dkmeans.sources.tables.numbers import (
     PADDING,
     Place,
     is_like_a_number,
+    refuse_doubtful_points,
     to_matrix,
     without_missing,
 )
@@ -47,6 +48,9 @@ def open_text(files: Sequence[File], reading: Reading) -> Source:
         first.has_header,
     )
     chosen = choose(header, reading)
+    if first.separator == ";":
+        used = {name: values.get(name, []) for name, _ in chosen.features}
+        refuse_doubtful_points(header.owner, used, reading.text)
 
     def batches() -> Iterator[_Staged]:
         for file in files:
