@@ -61,6 +61,7 @@ def paused_mid_fit(start, run, **options):
         process = start(run, **options)
         while process.poll() is None and not RunReader(locate(run)).checkpoint():
             time.sleep(0.001)
+        assert not process.poll(), process.stderr.read()
         process.send_signal(signal.SIGSTOP)
         if RunReader(locate(run)).checkpoint():
             return process
