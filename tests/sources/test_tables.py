@@ -128,8 +128,9 @@ def test_which_columns_are_set_aside_and_why(tmp_path):
     path = saved(tmp_path, table, "t/year=2020/x.parquet").parents[1]
     source = open_source(path, Reading(exclude=("d",), roles=(("w", "the weights"),)))
     assert source.feature_names == ("a", "b", "c", "flag")
+    unit = pd.read_parquet(path)["day"].dt.unit
     assert source.table.chosen.set_aside == {
-        "d": "excluded", "ID": "the id", "town": "text", "day": "timestamp[us]",
+        "d": "excluded", "ID": "the id", "town": "text", "day": f"timestamp[{unit}]",
         "zip": "text", "w": "the weights", "n": "a saved index", "year": "a Hive key",
     }  # fmt: skip
 
