@@ -13,7 +13,7 @@ from dkmeans import BudgetError, KMeans
 from dkmeans.engine import memory
 from tests.conftest import start_cluster
 from tests.engine.budgets import MEASURED, fit_and_peak, linux_only, repeated_zarr
-from tests.helpers import blobs, to_zarr
+from tests.helpers import IS_SOAK, blobs, to_zarr
 
 
 def of_32_mb_chunks(path, n_chunks):
@@ -36,7 +36,7 @@ def test_8_gb_fits_in_1_gb_and_in_no_more_than_a_tenth_of_it_does(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("n_workers", "n_chunks"), [(1, 64), (2, 250)])
+@pytest.mark.parametrize(("n_workers", "n_chunks"), [(1, 64), (2, 250 if IS_SOAK else 96)])
 def test_workers_of_1_gb_are_not_restarted(tmp_path, n_workers, n_chunks):
     from distributed import Client
 

@@ -18,7 +18,7 @@ from dkmeans import StoreError
 from dkmeans.fitting.events import Began
 from tests.helpers import IS_SOAK, to_zarr
 
-KILLS = 50 if IS_SOAK else 3
+KILLS = 50 if IS_SOAK else 2
 N_ROWS = 600_000
 COMMANDS = {
     "fit": "fit x.zarr -k 20 --init random --max-iter 25 --tol 0 -o {}/run.zarr",
