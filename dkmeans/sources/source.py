@@ -228,7 +228,7 @@ def concatenate(sources: Sequence[Source], names: Sequence[str]) -> Source:
         dtype=np.result_type(*{source.dtype for source in sources}),
         grain=max(source.grain for source in sources),
         tile_bytes=max(source.tile_bytes for source in sources),
-        paths=tuple(path for source in sources for path in source.paths),
+        paths=tuple(dict.fromkeys(path for source in sources for path in source.paths)),
         origins=tuple(zip(stacked.edges, names, strict=False)),
         grid=None,  # The pixels of several images are only rows.
     )

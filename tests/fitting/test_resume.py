@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -157,3 +160,12 @@ def test_bad_input_touches_no_output(run):
         with pytest.raises(ValueError, match=r"infinity|more clusters|memory|init has shape"):
             resume(data, run, **options)
         assert not run.exists()
+
+
+def test_a_folder_is_listed_a_few_times_and_not_once_for_each_file(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for number, rows in enumerate(np.split(ROWS, 40)):
+        np.save(folder / f"{number}.npy", rows)
+    with mock.patch("os.walk", wraps=os.walk) as walk:
+        KMeans(2, checkpoint=tmp_path / "run.zarr").fit(folder)
+    assert 0 < sum(call.args[0] == folder for call in walk.call_args_list) < 10
