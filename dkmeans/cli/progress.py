@@ -63,11 +63,12 @@ def _lines() -> Iterator[Listener]:
                 say(f"{step.began.name}: {figures}")
 
     stream = sys.stderr
-    threading.Thread(target=break_silence, daemon=True).start()
+    (watcher := threading.Thread(target=break_silence, daemon=True)).start()
     try:
         yield listen
     finally:
         ended.set()
+        watcher.join()
 
 
 @contextmanager
