@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import os
 import platform
 import re
@@ -39,17 +40,20 @@ SUITES = {
     "threads": "threads.table",
     "small": "small.table",
 }
-PACKAGES = "numba zarr dask scikit-learn faiss-cpu scikit-learn-intelex dask-ml pyspark"
+PACKAGES = "numba zarr dask faiss-cpu scikit-learn-intelex dask-ml pyspark"
 PACKAGES += " dbscan kmedoids"
 
 
 def machine():
     from dkmeans.kernels import target
 
-    yield (
-        f"{os.cpu_count()} cores ({target.CPU_NAME}, the {target.FORM} kernels), Python"
-        f" {platform.python_version()}."
+    return (
+        f"*{os.cpu_count()} cores ({target.CPU_NAME}, the {target.FORM} kernels), Python"
+        f" {platform.python_version()}, scikit-learn {version('scikit-learn')}.*\n"
     )
+
+
+def packages():
     found = []
     for name in PACKAGES.split():
         try:
@@ -88,10 +92,11 @@ def main():
         "OMP_NUM_THREADS",
     ):
         os.environ.pop(name, None)
-    write("machine", machine())
+    write("packages", packages())
     for name in names:
         module, function = SUITES[name].split(".")
-        write(name, getattr(importlib.import_module(f"benchmarks.{module}"), function)())
+        table = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+        write(name, itertools.chain([machine()], table()))
 
 
 if __name__ == "__main__":

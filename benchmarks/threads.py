@@ -1,7 +1,6 @@
 """How fits scale over this machine's cores."""
 
 import os
-import platform
 
 import numpy as np
 
@@ -44,10 +43,6 @@ def _seconds(is_ours, name, n_rows, n_columns, k, way):
 
 
 def table():
-    from dkmeans.kernels import target
-
-    cpu = f"{target.CPU_NAME} (the {target.FORM} kernels)"
-    yield f"On {cpu}, with Python {platform.python_version()}:\n"
     yield header("Fit", "Input", *COUNTS, "Gain", f"scikit-learn on {COUNTS[-1]}")
     for case in CASES:
         name, n_rows, n_columns, k, way = case

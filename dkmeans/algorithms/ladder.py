@@ -20,6 +20,7 @@ from dkmeans.blocks import Together
 from dkmeans.kernels.arrays import Floats
 
 _ROWS_EACH = 64  # For each centre, at the least.
+_SWAP_ROWS = 320  # With more, swaps on a summary find as much in far less time.
 _SWAP_WORK = 2**17
 _SWAPS_EACH = 16
 _SUMMARY_ROWS = ((12, 128), (24, 256))  # The largest k that a summary serves, and its rows.
@@ -47,7 +48,7 @@ def climb(
         centers = _start(problem, k, below, rng, derive_seed(seed, k))
         if k == 1:
             below = problem.lloyd(centers, 0, 0).final
-        elif is_small(problem.rows.n_rows, n_columns, k):
+        elif problem.rows.n_rows <= _SWAP_ROWS and is_small(problem.rows.n_rows, n_columns, k):
             # Swaps can stall near the last k's clusters, and a second start costs little here.
             starts = centers, _start(problem, k, None, rng, derive_seed(seed, k, "fresh"))
             ends = [problem.lloyd(_polished(problem, c, n_columns, rng), 20, 1e-5) for c in starts]

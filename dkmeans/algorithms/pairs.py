@@ -6,10 +6,12 @@ import numpy as np
 
 from dkmeans.algorithms.space import Space
 from dkmeans.kernels.arrays import Array, Floats, Longs, aligned, round_up
-from dkmeans.kernels.panels import SIDE, keep_nearest, pack, panel_distances
+from dkmeans.kernels.matrices import MAGNITUDES, PRODUCTS, SQUARES, panel_distances
+from dkmeans.kernels.panels import SIDE, keep_nearest, pack
 from dkmeans.kernels.rows import as_rows
 
 IN_ORDER = np.zeros(0, np.int32)
+_PRODUCT_COLUMNS = 32
 
 
 class Pairs(NamedTuple):
@@ -32,9 +34,10 @@ class Pairs(NamedTuple):
         The rows before panel `start` are left unset.
         """
         out = np.empty((len(others), len(points) * SIDE, SIDE), dtype)
-        panel_distances(
-            points, others, start, self.metric == "manhattan", self.metric == "euclidean", out
-        )
+        is_rough = dtype is np.float32 and points.shape[1] >= _PRODUCT_COLUMNS
+        terms = MAGNITUDES if self.metric == "manhattan" else PRODUCTS if is_rough else SQUARES
+        lengths = np.empty((len(points) + len(others)) * SIDE * is_rough)
+        panel_distances(points, others, start, terms, self.metric == "euclidean", lengths, out)
         return out
 
     def nearest(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,32 @@ from dkmeans.kernels.arrays import Array, Floats, Longs
 from dkmeans.sources import Source, of_array
 
 _WORTH_TRIMMING = 2**24
+_JOINED_BYTES = 2**22
 
 
 class _Collect:
     """The stage that keeps every block."""
 
     def chunk(self, block: Block, so_far: list[Block] | None, memo: Memo | None) -> list[Block]:
-        return [*(so_far or []), block]
+        (blocks := so_far or []).append(block)
+        return blocks
 
     def combine(self, first: list[Block], second: list[Block]) -> list[Block]:
         return first + second
+
+
+def _joined(blocks: list[Block]) -> list[Block]:
+    """Fewer blocks, since each costs every pass a fraction of a millisecond."""
+    n_rows = _JOINED_BYTES // blocks[0].rows[0].nbytes + 1
+    runs = (list(run) for _, run in groupby(blocks, lambda block: block.first_row // n_rows))
+    return [
+        Block(
+            run[0].first_row,
+            np.concatenate([block.rows for block in run]),
+            np.concatenate([block.weights for block in run]),
+        )
+        for run in runs
+    ]
 
 
 class Engine:
@@ -114,11 +131,16 @@ class Engine:
         if self._client is not None or self.source.is_direct or not self.plan.is_resident:
             return
         blocks = sorted(self.fold(_Collect()), key=lambda block: block.first_row)
+        size = sum(block.rows.nbytes + block.weights.nbytes for block in blocks)
+        is_crumbled = size < _JOINED_BYTES / 4 * (len(blocks) - 1) and not self.source.keeps_sparse
+        if is_crumbled and 2 * size < self.site.room.free - self.reserved:
+            blocks = _joined(blocks)
+            self.forget()
         self.source = self.source.with_blocks([block.rows for block in blocks])
         if self.weights is not None:
             template = of_array(np.zeros(0), (0, 1))
             self.weights = template.with_blocks([block.weights for block in blocks])
-        self.site.spend(sum(block.rows.nbytes + block.weights.nbytes for block in blocks))
+        self.site.spend(size)
         self.replan(self.needs)
 
     def fold[Partial](

@@ -7,7 +7,7 @@ import numpy as np
 from dkmeans.kernels.arrays import Array, Floats, Index, Ints, Longs
 from dkmeans.kernels.jit import inline, kernel
 from dkmeans.kernels.rows import Rows, widen
-from dkmeans.kernels.target import LANES
+from dkmeans.kernels.target import FORM, LANES
 from dkmeans.kernels.vectors import (
     Vec,
     absolute,
@@ -19,16 +19,14 @@ from dkmeans.kernels.vectors import (
     load,
     lowest_one,
     minimum,
-    muladd,
     narrowed_for,
-    sqrt,
     store,
 )
 
 SIDE = 16  # The rows of a panel, where no other number is given.
+PART = SIDE if FORM == "avx512" else SIDE // 2  # The lanes whose sums stay in registers.
 WHOLE_SIDE = (1 << SIDE) - 1
 _BETWEEN_LOOKS = 8  # Columns.
-_CACHED_VALUES = 2**15
 
 
 @inline
@@ -78,28 +76,22 @@ def term(gap: Vec, is_manhattan: Any) -> Vec:
 
 
 @inline
-def _added(so_far: Vec, gap: Vec, is_manhattan: Any, is_fused: Any) -> Vec:
-    return muladd(gap, gap, so_far) if is_fused else so_far + term(gap, is_manhattan)
-
-
-@inline
 def _four(
     points: Floats, panel: Index, lanes: Any, others: Floats, other: Index, reach: float,
-    is_manhattan: Any, is_fused: Any,
+    is_manhattan: Any,
 ) -> Any:  # fmt: skip
     size = points.shape[1] * SIDE
     ours, theirs = panel * size, other * size
     a = b = c = d = full(0, np.float64, SIDE)
     for start in range(0, size, _BETWEEN_LOOKS * SIDE):
-        is_looked_at = start and not is_fused
-        if is_looked_at and bitmask(minimum(minimum(a, b), minimum(c, d)) > reach) == WHOLE_SIDE:
+        if start and bitmask(minimum(minimum(a, b), minimum(c, d)) > reach) == WHOLE_SIDE:
             break
         for at in range(start, min(start + _BETWEEN_LOOKS * SIDE, size), SIDE):
             column = load(others, theirs + at, SIDE)
-            a = _added(a, column - item(points, ours + at + lanes[0]), is_manhattan, is_fused)
-            b = _added(b, column - item(points, ours + at + lanes[1]), is_manhattan, is_fused)
-            c = _added(c, column - item(points, ours + at + lanes[2]), is_manhattan, is_fused)
-            d = _added(d, column - item(points, ours + at + lanes[3]), is_manhattan, is_fused)
+            a += term(column - item(points, ours + at + lanes[0]), is_manhattan)
+            b += term(column - item(points, ours + at + lanes[1]), is_manhattan)
+            c += term(column - item(points, ours + at + lanes[2]), is_manhattan)
+            d += term(column - item(points, ours + at + lanes[3]), is_manhattan)
     return a, b, c, d
 
 
@@ -113,31 +105,8 @@ def four_sums(
     Columns are added in order, until every sum is past `reach`.
     """
     if is_manhattan:
-        return _four(points, panel, lanes, others, other, reach, np.bool_(True), np.bool_(False))
-    return _four(points, panel, lanes, others, other, reach, np.bool_(False), np.bool_(False))
-
-
-@kernel
-def panel_distances(
-    points: Floats, others: Floats, start: int, is_manhattan: bool, takes_root: bool, out: Array
-) -> None:
-    """Write `out[other panel, row, lane]`, for the rows of `points` from panel `start` on."""
-    at_once = _CACHED_VALUES // (SIDE * points.shape[1]) + 1
-    n_panels = len(points) - start
-    for task in range(-(-len(others) // at_once) * n_panels):
-        first, panel = task // n_panels * at_once, start + task % n_panels
-        for other in range(first, min(first + at_once, len(others))):
-            for i in range(0, SIDE, 4):
-                lanes = i, i + 1, i + 2, i + 3
-                no, yes = np.bool_(False), np.bool_(True)
-                if is_manhattan:
-                    sums = _four(points, panel, lanes, others, other, np.inf, yes, no)
-                else:  # No threshold hangs on these sums' last bits.
-                    sums = _four(points, panel, lanes, others, other, np.inf, no, yes)
-                at = ((other * len(points) + panel) * SIDE + i) * SIDE
-                for n in range(4):
-                    found = narrowed_for(sums[n], out)
-                    store(out, at + n * SIDE, sqrt(found) if takes_root else found)
+        return _four(points, panel, lanes, others, other, reach, np.bool_(True))
+    return _four(points, panel, lanes, others, other, reach, np.bool_(False))
 
 
 @kernel

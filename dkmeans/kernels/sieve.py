@@ -12,7 +12,7 @@ import numpy as np
 from dkmeans.kernels.arrays import Floats, Index, Ints
 from dkmeans.kernels.emit import Emitter, operation
 from dkmeans.kernels.jit import inline
-from dkmeans.kernels.panels import SIDE
+from dkmeans.kernels.panels import PART, SIDE
 from dkmeans.kernels.vectors import Vec, bitmask, full, item, load, lowest_one, minimum
 
 _LEAST_COLUMNS = 16
@@ -41,7 +41,7 @@ def encode(points: Floats, origin: Floats, reach: float, out: Ints) -> None:
 
 @operation(lambda so_far, *_: so_far)
 def _add_pairs(e: Emitter, so_far: Any, words: Any, array: Any, offset: Any) -> Any:
-    return e.add_pair_dots(so_far, words, e.splat(e.ir.load(e.at(array, offset)), SIDE))
+    return e.add_pair_dots(so_far, words, e.splat(e.ir.load(e.at(array, offset)), PART))
 
 
 @inline
@@ -68,17 +68,20 @@ def may_reach(ours: Ints, panel: Index, theirs: Ints, other: Index, wanted: Inde
         wanted, u = _next(wanted, other * size)
         wanted, v = _next(wanted, other * size)
         wanted, w = _next(wanted, other * size)
-        a = b = c = d = e = f = g = h = full(0, np.int32, SIDE)
-        for j in range(0, last, SIDE):
-            words = load(ours, panel * size + j, SIDE)
-            a, b = _add_pairs(a, words, theirs, p + j), _add_pairs(b, words, theirs, q + j)
-            c, d = _add_pairs(c, words, theirs, r + j), _add_pairs(d, words, theirs, s + j)
-            e, f = _add_pairs(e, words, theirs, t + j), _add_pairs(f, words, theirs, u + j)
-            g, h = _add_pairs(g, words, theirs, v + j), _add_pairs(h, words, theirs, w + j)
-        a = minimum(_less_own(a, theirs, p + last), _less_own(b, theirs, q + last))
-        c = minimum(_less_own(c, theirs, r + last), _less_own(d, theirs, s + last))
-        e = minimum(_less_own(e, theirs, t + last), _less_own(f, theirs, u + last))
-        g = minimum(_less_own(g, theirs, v + last), _less_own(h, theirs, w + last))
-        least = minimum(minimum(a, c), minimum(e, g)) + load(ours, panel * size + last, SIDE)
-        found |= bitmask(least < most)
+        for lane in range(0, SIDE, PART):
+            a = b = c = d = e = f = g = h = full(0, np.int32, PART)
+            for j in range(0, last, SIDE):
+                words = load(ours, panel * size + lane + j, PART)
+                a, b = _add_pairs(a, words, theirs, p + j), _add_pairs(b, words, theirs, q + j)
+                c, d = _add_pairs(c, words, theirs, r + j), _add_pairs(d, words, theirs, s + j)
+                e, f = _add_pairs(e, words, theirs, t + j), _add_pairs(f, words, theirs, u + j)
+                g, h = _add_pairs(g, words, theirs, v + j), _add_pairs(h, words, theirs, w + j)
+            a = minimum(_less_own(a, theirs, p + last), _less_own(b, theirs, q + last))
+            c = minimum(_less_own(c, theirs, r + last), _less_own(d, theirs, s + last))
+            e = minimum(_less_own(e, theirs, t + last), _less_own(f, theirs, u + last))
+            g = minimum(_less_own(g, theirs, v + last), _less_own(h, theirs, w + last))
+            least = minimum(minimum(a, c), minimum(e, g)) + load(
+                ours, panel * size + lane + last, PART
+            )
+            found |= bitmask(least < most) << lane
     return found

@@ -104,3 +104,12 @@ def test_long_rows_give_the_same_medoids_however_much_of_the_matrix_is_kept():
     matrix = pam.matrix_of(Pairs(whole._model.space, "euclidean"), rows, pam.in_turn, 9e6)
     found = by_row(np.concatenate([strip for _, strip in matrix.strips()]), 2100, 2100)
     np.testing.assert_allclose(found / whole._model.space.unit, cdist(rows, rows), rtol=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 30, 1e4, 1e9])
+def test_long_rows_in_far_groups_have_the_medoids_of_a_plain_matrix(offset):
+    rows = blobs(1100, 130, 6)
+    rows[::3] += offset
+    ours = KMedoids(9, method="pam", random_state=0).fit(rows)
+    plain = KMedoids(9, metric="precomputed", random_state=0).fit(cdist(rows, rows))
+    assert sorted(ours.medoid_indices_) == sorted(plain.medoid_indices_)

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from dkmeans.kernels import target
-from tests.helpers import IS_SOAK
 
 _AVX2 = "+avx,+avx2,+fma,+popcnt"
 TARGETS = [
@@ -34,8 +33,6 @@ def test_form(form, features):
         "sys.exit(pytest.main(['-q', '-x', '-n0', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
     )
     chosen = [folder / "test_labels.py", folder / "test_memory_safety.py"]
-    if features not in ("", _AVX2) and not IS_SOAK:  # These differ mostly in k-means' filter.
-        chosen += ["-k", "not other_methods"]
     done = subprocess.run(
         [sys.executable, "-c", script, *chosen],
         env=os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features},

@@ -280,3 +280,12 @@ def test_a_warm_start_keeps_its_columns_and_survives_a_clone():
     np.testing.assert_array_equal(
         clone(KMeans(3, init=old)).fit(frame[["y", "x"]]).labels_, old.labels_
     )
+
+
+def test_many_small_files_with_weights_give_the_fit_of_one_array(tmp_path):
+    rows, weights = blobs(6000, 200, 4), np.random.default_rng(0).random(6000)
+    (folder := tmp_path / "in").mkdir()
+    for number, part in enumerate(np.array_split(rows, 70)):
+        np.save(folder / f"{number}.npy", part)
+    expected = KMeans(4, random_state=0).fit(rows, sample_weight=weights)
+    assert_same_fit(KMeans(4, random_state=0).fit(folder, sample_weight=weights), expected)
