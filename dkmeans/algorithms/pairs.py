@@ -36,8 +36,8 @@ class Pairs(NamedTuple):
         out = np.empty((len(others), len(points) * SIDE, SIDE), dtype)
         is_rough = dtype is np.float32 and points.shape[1] >= _PRODUCT_COLUMNS
         terms = MAGNITUDES if self.metric == "manhattan" else PRODUCTS if is_rough else SQUARES
-        lengths = np.empty((len(points) + len(others)) * SIDE * is_rough)
-        panel_distances(points, others, start, terms, self.metric == "euclidean", lengths, out)
+        work = aligned(((2 * SIDE + len(points) + len(others)) * SIDE,), np.float64)
+        panel_distances(points, others, start, terms, self.metric == "euclidean", work, out)
         return out
 
     def nearest(

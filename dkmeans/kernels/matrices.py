@@ -23,6 +23,7 @@ from dkmeans.kernels.vectors import (
 
 MAGNITUDES, SQUARES, PRODUCTS = range(3)  # What is summed over the columns.
 _CACHED_VALUES = 2**15
+_COLUMNS_AT_ONCE = 80
 _TRUSTED_SHARE = 2.0**-16  # Of two squared lengths: a smaller square has lost too many bits.
 
 
@@ -35,16 +36,29 @@ def _added(so_far: Vec, column: Vec, value: Any, terms: int) -> Vec:
 
 
 @inline
-def _sums(points: Floats, ours: Index, others: Floats, theirs: Index, terms: int) -> Any:
-    """From four rows to `PART` others, given the places of their first values."""
-    a = b = c = d = full(0, np.float64, PART)
-    for at in range(0, points.shape[1] * SIDE, SIDE):
-        column = load(others, theirs + at, PART)
-        a = _added(a, column, item(points, ours + at), terms)
-        b = _added(b, column, item(points, ours + at + 1), terms)
-        c = _added(c, column, item(points, ours + at + 2), terms)
-        d = _added(d, column, item(points, ours + at + 3), terms)
-    return a, b, c, d
+def _fill_square(
+    points: Floats, panel: Index, others: Floats, other: Index, terms: int, sums: Floats
+) -> None:
+    """The sums from each row of a panel to each of another, by runs of columns that stay cached."""
+    size = points.shape[1] * SIDE
+    for start in range(0, size, _COLUMNS_AT_ONCE * SIDE):
+        for piece in range(SIDE // 4 * SIDE // PART):
+            i, j = piece % (SIDE // 4) * 4, piece // (SIDE // 4) * PART
+            ours, theirs, place = panel * size + i, other * size + j, i * SIDE + j
+            a = b = c = d = full(0, np.float64, PART)
+            if start:
+                a, b = load(sums, place, PART), load(sums, place + SIDE, PART)
+                c, d = load(sums, place + 2 * SIDE, PART), load(sums, place + 3 * SIDE, PART)
+            for at in range(start, min(start + _COLUMNS_AT_ONCE * SIDE, size), SIDE):
+                column = load(others, theirs + at, PART)
+                a = _added(a, column, item(points, ours + at), terms)
+                b = _added(b, column, item(points, ours + at + 1), terms)
+                c = _added(c, column, item(points, ours + at + 2), terms)
+                d = _added(d, column, item(points, ours + at + 3), terms)
+            store(sums, place, a)
+            store(sums, place + SIDE, b)
+            store(sums, place + 2 * SIDE, c)
+            store(sums, place + 3 * SIDE, d)
 
 
 @inline
@@ -57,6 +71,19 @@ def _square_lengths(points: Floats, start: int, out: Floats) -> None:
         store(out, panel * SIDE, squares)
 
 
+@inline
+def _from_products(sums: Floats, lengths: Floats, ours: Index, theirs: Index) -> int:
+    """Turn products into squares, or -1 where too few bits are left. Says whether any is -1."""
+    lost = 0
+    for i in range(SIDE):
+        both = load(lengths, theirs, SIDE) + item(lengths, ours + i)
+        squares = muladd(load(sums, i * SIDE, SIDE), -2, both)
+        is_near = squares < both * _TRUSTED_SHARE
+        store(sums, i * SIDE, where(is_near, -1.0, squares))
+        lost |= bitmask(is_near)
+    return lost
+
+
 @kernel
 def panel_distances(
     points: Floats,
@@ -64,41 +91,35 @@ def panel_distances(
     start: int,
     terms: int,
     takes_root: bool,
-    lengths: Floats,
+    work: Floats,
     out: Array,
 ) -> None:
     """Write `out[other panel, row, lane]`, for the rows of `points` from panel `start` on.
 
-    PRODUCTS gives the squares to float32's precision in half the time, and needs a place in
-    `lengths` for each row of both.
+    PRODUCTS gives the squares to float32's precision in half the time. `work` has room for two
+    squares of SIDE, and a value for each row of both.
     """
-    size, n_panels, n_ours = SIDE * points.shape[1], len(points) - start, len(points) * SIDE
-    at_once = _CACHED_VALUES // size + 1
+    n_panels, n_ours = len(points) - start, len(points) * SIDE
+    at_once = _CACHED_VALUES // (SIDE * points.shape[1]) + 1
+    sums, exact, lengths = work, work[SIDE * SIDE :], work[2 * SIDE * SIDE :]
     if terms == PRODUCTS:
         _square_lengths(points, start, lengths)
         _square_lengths(others, 0, lengths[n_ours:])
     for task in range(-(-len(others) // at_once) * n_panels):
         first, panel = task // n_panels * at_once, start + task % n_panels
         for other in range(first, min(first + at_once, len(others))):
-            for piece in range(SIDE // 4 * SIDE // PART):
-                i, j = piece % (SIDE // 4) * 4, piece // (SIDE // 4) * PART
-                ours, theirs = panel * size + i, other * size + j
-                if terms == MAGNITUDES:
-                    sums = _sums(points, ours, others, theirs, MAGNITUDES)
-                elif terms == SQUARES:
-                    sums = _sums(points, ours, others, theirs, SQUARES)
-                else:
-                    sums = _sums(points, ours, others, theirs, PRODUCTS)
-                at = (other * n_ours + panel * SIDE + i) * SIDE + j
-                for n in range(4):
-                    found = sums[n]
-                    if terms == PRODUCTS:
-                        both = load(lengths, n_ours + other * SIDE + j, PART)
-                        both += item(lengths, panel * SIDE + i + n)
-                        found = muladd(found, -2, both)
-                        is_near = found < both * _TRUSTED_SHARE
-                        if bitmask(is_near):
-                            exact = _sums(points, ours, others, theirs, SQUARES)[n]
-                            found = where(is_near, exact, found)
-                    narrow = narrowed_for(found, out)
-                    store(out, at + n * SIDE, sqrt(narrow) if takes_root else narrow)
+            if terms == MAGNITUDES:
+                _fill_square(points, panel, others, other, MAGNITUDES, sums)
+            elif terms == SQUARES:
+                _fill_square(points, panel, others, other, SQUARES, sums)
+            else:
+                _fill_square(points, panel, others, other, PRODUCTS, sums)
+                if _from_products(sums, lengths, panel * SIDE, n_ours + other * SIDE):
+                    _fill_square(points, panel, others, other, SQUARES, exact)
+                    for at in range(0, SIDE * SIDE, SIDE):
+                        rough = load(sums, at, SIDE)
+                        store(sums, at, where(rough < 0, load(exact, at, SIDE), rough))
+            for at in range(0, SIDE * SIDE, SIDE):
+                found = narrowed_for(load(sums, at, SIDE), out)
+                place = (other * n_ours + panel * SIDE) * SIDE + at
+                store(out, place, sqrt(found) if takes_root else found)
