@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import matplotlib
@@ -10,11 +11,9 @@ import pandas as pd
 import pytest
 import rasterio
 import xarray
-from click.testing import CliRunner
 
 import dkmeans
-from dkmeans.cli import main
-from tests.helpers import blobs, to_zarr
+from tests.helpers import blobs, command, to_zarr
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -68,11 +67,10 @@ def test_the_examples_run(page, inputs, cluster, tmp_path, monkeypatch):
             Path(text.split()[1]).write_text(text)
         # The cluster that is running stands in for any that an example starts.
         text = re.sub(r"--workers \d+", f"--scheduler {cluster.scheduler_address}", text)
-        text = re.sub(r"--memory-limit \w+", "", text)  # This process holds more than a command's.
         for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
             if line.startswith("dkmeans "):
                 words = shlex.split(line, comments=True)[1:]
-                result = CliRunner().invoke(main, words, catch_exceptions=False)
-                assert result.exit_code == 0, f"{line}\n{result.output}"
+                done = subprocess.run(command(*words), capture_output=True, text=True)
+                assert done.returncode == 0, f"{line}\n{done.stderr}"
                 n_run += 1
     assert n_run
