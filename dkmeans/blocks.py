@@ -1,8 +1,10 @@
 """The contract between algorithms and the engine: row blocks, and stages that fold over them."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from dkmeans.kernels.arrays import Array, Floats, Longs
 
@@ -16,6 +18,12 @@ class Block(NamedTuple):
     first_row: int
     rows: Array
     weights: Floats  # Empty if the rows have none.
+
+    @classmethod
+    def joined(cls, blocks: Iterable[Block]) -> Block:
+        """One block of several that follow one another."""
+        firsts, rows, weights = zip(*blocks, strict=True)
+        return cls(firsts[0], np.concatenate(rows), np.concatenate(weights))
 
     def cut(self, start: int, stop: int) -> Block:
         return Block(self.first_row + start, self.rows[start:stop], self.weights[start:stop])

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from dkmeans.blocks import Block, Memo, Stage
 
 
@@ -47,7 +45,5 @@ class InRuns[Partial]:
             runs.setdefault(piece.first_row - piece.first_row % self.size, []).append(piece)
         for first, parts in list(runs.items()):
             if sum(len(part.rows) for part in parts) == min(self.size, self.n_rows - first):
-                _, rows, weights = zip(*runs.pop(first), strict=True)
-                run = Block(first, np.concatenate(rows), np.concatenate(weights))
-                partial = self.then.chunk(run, partial, None)
+                partial = self.then.chunk(Block.joined(runs.pop(first)), partial, None)
         return Waiting(partial, [piece for parts in runs.values() for piece in parts])

@@ -35,15 +35,7 @@ class _Collect:
 def _joined(blocks: list[Block]) -> list[Block]:
     """Fewer blocks, since each costs every pass a fraction of a millisecond."""
     n_rows = _JOINED_BYTES // blocks[0].rows[0].nbytes + 1
-    runs = (list(run) for _, run in groupby(blocks, lambda block: block.first_row // n_rows))
-    return [
-        Block(
-            run[0].first_row,
-            np.concatenate([block.rows for block in run]),
-            np.concatenate([block.weights for block in run]),
-        )
-        for run in runs
-    ]
+    return [Block.joined(run) for _, run in groupby(blocks, lambda b: b.first_row // n_rows)]
 
 
 class Engine:
