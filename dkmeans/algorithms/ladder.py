@@ -20,7 +20,7 @@ from dkmeans.blocks import Together
 from dkmeans.kernels.arrays import Floats
 
 _ROWS_EACH = 64  # For each centre, at the least.
-_SWAP_ROWS = 320  # With more, swaps on a summary find as much in far less time.
+_SWAP_ROWS = 320  # With more, swaps on a summary find nearly as much in far less time.
 _SWAP_WORK = 2**17
 _SWAPS_EACH = 16
 _SUMMARY_ROWS = ((12, 128), (24, 256))  # The largest k that a summary serves, and its rows.
@@ -46,15 +46,16 @@ def climb(
     for k in ks:
         rng = generator(seed, "ladder", k)
         centers = _start(problem, k, below, rng, derive_seed(seed, k))
+        size = next((size for most, size in _SUMMARY_ROWS if k <= most), None)
+        prefers_summary = size is not None and problem.rows.n_rows > _SWAP_ROWS
         if k == 1:
             below = problem.lloyd(centers, 0, 0).final
-        elif problem.rows.n_rows <= _SWAP_ROWS and is_small(problem.rows.n_rows, n_columns, k):
+        elif is_small(problem.rows.n_rows, n_columns, k) and not prefers_summary:
             # Swaps can stall near the last k's clusters, and a second start costs little here.
             starts = centers, _start(problem, k, None, rng, derive_seed(seed, k, "fresh"))
             ends = [problem.lloyd(_polished(problem, c, n_columns, rng), 20, 1e-5) for c in starts]
             below = min(ends, key=lambda end: end.cost).final
         else:
-            size = next((size for most, size in _SUMMARY_ROWS if k <= most), None)
             if size and summary(size).rows.n_rows > k:
                 centers = _polished(summary(size), centers, n_columns, rng)
             effort = Effort(40, 30, min(max(1e-2 / k, 1e-4), 3e-4), 0 if size else 1)

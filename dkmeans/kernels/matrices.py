@@ -96,8 +96,8 @@ def panel_distances(
 ) -> None:
     """Write `out[other panel, row, lane]`, for the rows of `points` from panel `start` on.
 
-    PRODUCTS gives the squares to float32's precision in half the time. `work` has room for two
-    squares of SIDE, and a value for each row of both.
+    PRODUCTS gives the squares to float32's precision with half the arithmetic. `work` has room for
+    two squares of SIDE, and a value for each row of both.
     """
     n_panels, n_ours = len(points) - start, len(points) * SIDE
     at_once = _CACHED_VALUES // (SIDE * points.shape[1]) + 1

@@ -131,3 +131,10 @@ def test_a_reference_is_the_same_however_it_is_cut():
 def test_bad_settings_are_named(options, message):
     with pytest.raises(SettingsError, match=message):
         gap_statistic(blobs(50, 2, 2), **options)
+
+
+def test_a_small_input_is_fitted_as_well_past_the_largest_k_that_has_a_summary():
+    rows = np.random.default_rng(5).lognormal(size=(900, 4))
+    swept = gap_statistic(rows, 40, n_refs=2, random_state=0).log_w[24:]
+    alone = [KMeans(k, random_state=0).fit(rows).inertia_ for k in range(25, 41)]
+    assert np.mean(swept - np.log(alone)) < 0.01
