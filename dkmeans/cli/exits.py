@@ -1,7 +1,11 @@
 """Turn errors and signals into messages and exit codes."""
 
+import os
 import signal
 import sys
+import threading
+import traceback
+from types import FrameType
 from typing import Any
 
 import click
@@ -26,7 +30,12 @@ class _Stopped(BaseException):
     """A signal asked us to stop. Libraries that catch Exception let it through."""
 
 
-def _stop(number: int, _frame: object) -> None:
+def _stop(number: int, frame: FrameType | None) -> None:
+    modules = (each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame))
+    if any(name.startswith(("numba.", "llvmlite.")) for name in modules):
+        # An exception there can leave a lock held, for which our other threads would wait for ever.
+        threading.Timer(0.05, os.kill, [os.getpid(), number]).start()
+        return
     raise _Stopped(signal.Signals(number))
 
 
